@@ -1,8 +1,8 @@
 //! Questions about a kernel that steps, defaults and backends share.
 
 use crate::{
-    Access, AxisId, DType, Expr, ExprOp, Kernel, Literal, Loop, LoopVar, MapOp, NodeId, Op, Region,
-    ValueId,
+    Access, AxisId, BufferId, DType, Expr, ExprOp, Kernel, Literal, Loop, LoopVar, MapOp, NodeId,
+    Op, Region, ValueId,
 };
 
 /// How an index changes from one position of an axis to the next.
@@ -190,6 +190,15 @@ impl Kernel {
         });
         let longest = bounds.chain(self.signature.constant(&span)).min()?;
         Some(longest.max(0).unsigned_abs())
+    }
+
+    /// The buffers that the `Stage`s directly in `region` fill.
+    pub fn filled_buffers(&self, region: &Region) -> Vec<BufferId> {
+        let filled = |&node: &NodeId| match self.nodes[node].op {
+            Op::Stage { buffer, .. } => Some(buffer),
+            _ => None,
+        };
+        region.nodes.iter().filter_map(filled).collect()
     }
 
     /// The loops and `if`s around `node`, outermost first.

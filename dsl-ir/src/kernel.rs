@@ -91,6 +91,8 @@ pub struct Buffer {
     pub tensor: ParamId,
     /// Of those tiles.
     pub ty: Type,
+    /// How many it has room for: a ring, if its copies are pipelined, and else 1.
+    pub slots: u32,
 }
 
 impl Type {

@@ -99,12 +99,18 @@ pub enum Op {
     /// The tile that a staging buffer holds. A backend may read it as late as its last use, so
     /// the buffer is not staged again until then.
     Staged(BufferId),
-    /// Runs `copies`, then acts as a barrier. Only on a GPU, and only first in a loop's body. The
-    /// copies depend on no earlier iteration, so they start `stages - 1` iterations ahead, each
-    /// into the next of `stages` slots of its buffer, and this is where they are awaited. No result.
+    /// Asynchronous copies that run ahead of their loop. Only first in a loop's body, and not on the
+    /// CPU. No result.
+    ///
+    /// Each iteration's copies are one group, which is empty past the loop's end. The first `ahead`
+    /// groups start before the loop. Here an iteration waits for all but the latest `in_flight`
+    /// groups, passes a barrier, and starts the group of `ahead` iterations later. Iteration `i`
+    /// has slot `i % slots` of each buffer. So it is right if `in_flight < ahead < slots`.
     Pipelined {
-        /// At least 2.
-        stages: u32,
+        /// At least 1.
+        ahead: u32,
+        /// The groups that the wait leaves unfinished.
+        in_flight: u32,
         /// `Stage`s, with what computes their indices. It yields nothing.
         copies: Region,
     },

@@ -21,7 +21,8 @@ impl fmt::Display for Kernel {
             writeln!(f, "requires {}", signature.show(&requirement.holds))?;
         }
         for (id, buffer) in self.buffers.iter() {
-            writeln!(f, "buffer {}: {}", self.show_buffer(id), self.show_type(&buffer.ty))?;
+            let slots = if buffer.slots > 1 { format!("{} x ", buffer.slots) } else { "".into() };
+            writeln!(f, "buffer {}: {slots}{}", self.show_buffer(id), self.show_type(&buffer.ty))?;
         }
         let grid = self.grid.iter().zip(&signature.grid).map(|(&var, range)| {
             self.show_range(var, &signature.show(&range.lo), &signature.show(&range.hi))
@@ -130,7 +131,9 @@ impl Kernel {
                 format!("stage {} = {}", self.show_buffer(*buffer), self.show_access(access, *fill))
             }
             Op::Staged(buffer) => format!("read {}", self.show_buffer(*buffer)),
-            Op::Pipelined { stages, .. } => format!("pipelined in {stages} stages"),
+            Op::Pipelined { ahead, in_flight, .. } => {
+                format!("pipelined {ahead} ahead, waiting for all but {in_flight}")
+            }
             Op::Barrier => "barrier".to_owned(),
         }
     }

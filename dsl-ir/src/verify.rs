@@ -9,7 +9,8 @@
 //! - Pipelined copies come first in a loop's body, and use none of its carried values.
 //! - Only `&mut` tensors are written, and an index has one `i64` for each of the tensor's axes.
 //!
-//! That accesses are in bounds and blocks independent is the business of the proofs.
+//! That accesses are in bounds and blocks independent is the business of the proofs. That waits
+//! and slots suffice is for the simulator to check.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -173,8 +174,8 @@ impl<'a> Verifier<'a> {
                 self.region(then, None, &[], &declared)?;
                 self.region(otherwise, None, &[], &declared)?;
             }
-            Op::Pipelined { stages, copies } => {
-                require(*stages >= 2 && declared.is_empty(), "a pipeline is malformed")?;
+            Op::Pipelined { ahead, copies, .. } => {
+                require(*ahead >= 1 && declared.is_empty(), "a pipeline is malformed")?;
                 let opens =
                     |op: &Op| matches!(op, Op::For(it) if it.body.nodes.first() == Some(&id));
                 require(self.kernel.ops().any(opens), "a pipeline is not first in a loop")?;
@@ -249,6 +250,7 @@ impl<'a> Verifier<'a> {
             }
             Op::Stage { buffer, access, fill } => {
                 let fits = self.access(access, *fill)? == kernel.buffers[*buffer].ty;
+                require(kernel.buffers[*buffer].slots >= 1, "a buffer has no slot")?;
                 require(fits, "a tile does not fit its buffer")
             }
             _ => Ok(()),

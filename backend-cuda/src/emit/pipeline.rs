@@ -13,7 +13,9 @@ use super::function::Emitter;
 use super::global::{Ahead, Copy};
 
 pub struct Pipeline<'a> {
-    stages: u32,
+    slots: u32,
+    ahead: u32,
+    in_flight: u32,
     copies: &'a Region,
     /// The variable that holds the slot which this iteration reads.
     slot: C,
@@ -30,18 +32,19 @@ impl<'a> Emitter<'a> {
         body: &Region,
     ) -> Result<Option<Pipeline<'a>>, Diagnostic> {
         let kernel = self.facts.kernel;
-        let Some(Op::Pipelined { stages, copies }) =
+        let Some(&Op::Pipelined { ahead, in_flight, ref copies }) =
             body.nodes.first().map(|&it| &kernel.nodes[it].op)
         else {
             return Ok(None);
         };
         let slot = C::atom(self.names.fresh(&format!("{}_slot", kernel.loop_name(counter.var))));
+        let rings = kernel.filled_buffers(copies).into_iter().map(|it| kernel.buffers[it].slots);
+        let (slots, deferred) = (rings.min().unwrap_or(1), Vec::new());
         let mut pipeline =
-            Pipeline { stages: *stages, copies, slot, is_async: false, deferred: Vec::new() };
+            Pipeline { slots, ahead, in_flight, copies, slot, is_async: false, deferred };
         let stage = C::atom(self.local("stage"));
-        let last = stages - 1;
         let header =
-            format!("_Pragma(\"unroll 1\") for (int {stage} = 0; {stage} < {last}; ++{stage})");
+            format!("_Pragma(\"unroll 1\") for (int {stage} = 0; {stage} < {ahead}; ++{stage})");
         self.repeated(&header, |this| {
             let at = this.ahead(counter.var, counter.lo.clone(), stage.clone(), &counter.hi);
             this.copy(&mut pipeline, counter, at, &Ahead { slot: &stage, may_defer: false })
@@ -62,14 +65,16 @@ impl<'a> Emitter<'a> {
         counter: &Counter,
         at: &C,
     ) -> Result<(), Diagnostic> {
-        let (slot, last) = (pipeline.slot.clone(), pipeline.stages - 1);
+        let (slot, ahead) = (pipeline.slot.clone(), pipeline.ahead);
         if pipeline.is_async {
-            self.code.statement(format!("tw::wait_for_copies<{}>();", last - 1));
+            self.code.statement(format!("tw::wait_for_copies<{}>();", pipeline.in_flight));
         }
         self.barrier();
-        let free = slot.binary("==", &0.into()).choose(&last.into(), &slot.binary("-", &1.into()));
+        let behind = C::from(pipeline.slots.saturating_sub(ahead));
+        let free = slot.binary("<", &behind);
+        let free = free.choose(&slot.binary("+", &ahead.into()), &slot.binary("-", &behind));
         let free = self.constant("int", &format!("{at}_free_slot"), free);
-        let at = self.ahead(counter.var, at.clone(), last.into(), &counter.hi);
+        let at = self.ahead(counter.var, at.clone(), ahead.into(), &counter.hi);
         self.copy(pipeline, counter, at, &Ahead { slot: &free, may_defer: true })
     }
 
@@ -123,7 +128,7 @@ impl<'a> Emitter<'a> {
             self.code.rust_line = *line;
             self.code.statement(store);
         }
-        let (slot, last) = (&pipeline.slot, pipeline.stages - 1);
+        let (slot, last) = (&pipeline.slot, pipeline.slots - 1);
         self.code.plain(format!("{slot} = {slot} == {last} ? 0 : {slot} + 1;"));
     }
 

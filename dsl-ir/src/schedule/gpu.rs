@@ -112,14 +112,7 @@ impl Kernel {
 
     /// The slots that a staging buffer has: more than one if it is pipelined.
     pub fn buffer_slots(&self, buffer: BufferId) -> u32 {
-        let fills = |op: &Op| matches!(op, Op::Stage { buffer: filled, .. } if *filled == buffer);
-        let slots = self.ops().find_map(|op| match op {
-            Op::Pipelined { stages, copies } => {
-                copies.nodes.iter().any(|&node| fills(&self.nodes[node].op)).then_some(*stages)
-            }
-            _ => None,
-        });
-        slots.unwrap_or(1)
+        self.buffers[buffer].slots
     }
 
     /// The first buffer whose room `buffer` can use, which may be itself. Loops that follow one
@@ -244,7 +237,7 @@ impl Scheduled {
     /// The bytes of one slot of a staging buffer, with its padding.
     pub fn slot_bytes(&self, buffer: BufferId) -> u64 {
         let (kernel, order) = (&self.kernel, self.kernel.buffer_order(buffer));
-        let crate::Buffer { tensor, ty } = &kernel.buffers[buffer];
+        let crate::Buffer { tensor, ty, .. } = &kernel.buffers[buffer];
         let pitch = self.gpu.arrangement(*tensor).pitch(kernel.size(order[0]) * ty.dtype.bytes());
         kernel.elements(&order[1..]).saturating_mul(pitch)
     }

@@ -1,6 +1,6 @@
 //! `pipeline(k, stages = 3)`: before, each iteration of `k` stages its tiles and waits for them;
-//! after, its `stage`s and their indices lie in `pipelined in 3 stages { .. }` at the top of the
-//! body, and start two iterations ahead.
+//! after, its `stage`s and their indices lie in `pipelined 2 ahead { .. }` at the top of the body,
+//! and each of their buffers is a ring of three slots.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,7 +17,7 @@ pub(super) static STEP: Step = Step {
     example: "pipeline(k, stages = 3)",
     effect: "Copies the staged tiles of later iterations while the current one is computed.",
     refused: "The loop stages nothing, a copy depends on an earlier iteration, or the stages exceed the target's capacity.",
-    machines: &[MachineKind::Gpu],
+    machines: &[MachineKind::Gpu, MachineKind::Trainium],
     keywords: &[STAGES],
     repeats: true,
     loses_accuracy: false,
@@ -67,7 +67,11 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
         })?;
         let copies = take_copies(kernel, &mut looped.body, &needed);
         let pos = kernel.nodes[node].pos;
-        looped.body.nodes.insert(0, kernel.add_node(Op::Pipelined { stages, copies }, [], pos));
+        for buffer in kernel.filled_buffers(&copies) {
+            kernel.buffers[buffer].slots = stages;
+        }
+        let pipelined = Op::Pipelined { ahead: stages - 1, in_flight: stages - 2, copies };
+        looped.body.nodes.insert(0, kernel.add_node(pipelined, [], pos));
         kernel.nodes[node].op = Op::For(looped);
     }
     Ok(())

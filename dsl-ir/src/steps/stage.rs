@@ -33,7 +33,7 @@ fn stage_loads(kernel: &mut Kernel, tensor: ParamId) {
             if let Op::Load { access, fill } = kernel.nodes[node].op.clone() {
                 let ty = kernel.ty(kernel.nodes[node].results[0]).clone();
                 if access.tensor == tensor && !ty.is_scalar() {
-                    let buffer = kernel.buffers.push(Buffer { tensor, ty });
+                    let buffer = kernel.buffers.push(Buffer { tensor, ty, slots: 1 });
                     let pos = kernel.nodes[node].pos;
                     region.nodes.push(kernel.add_node(Op::Stage { buffer, access, fill }, [], pos));
                     kernel.nodes[node].op = Op::Staged(buffer);
@@ -82,7 +82,7 @@ pub(super) fn staged_bytes(kernel: &Kernel) -> u64 {
 
 /// The sum behind [`staged_bytes`], written out.
 pub(super) fn show_buffers(kernel: &Kernel) -> String {
-    let terms = kernel.buffers.iter().map(|(_, Buffer { tensor, ty })| {
+    let terms = kernel.buffers.iter().map(|(_, Buffer { tensor, ty, .. })| {
         let name = &kernel.signature.params[*tensor].name;
         format!("{name}: {} = {}", show_tile(kernel, ty), words::bytes(kernel.bytes(ty)))
     });
