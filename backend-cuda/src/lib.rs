@@ -20,6 +20,7 @@ mod layout;
 pub mod nvrtc;
 mod print_log;
 
+pub use emit::tally::{Action, SharedRequests, Tally, TensorRequests, tally};
 pub use emit::{check, lower, source};
 pub use launch::{Arguments, CudaKernel, Entry, Path};
 pub use print_log::{PrintFormats, Printed, PrintedValue};

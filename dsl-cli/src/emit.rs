@@ -42,10 +42,10 @@ pub fn run(arguments: &EmitArgs, as_json: bool) -> Result<Report, Failure> {
         format.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
     let default =
         if matches!(format, Format::Ir | Format::Rust) { Target::CPU } else { Target::A100 };
-    let target = kernel.target.unwrap_or(default);
+    let target = kernel.target_or(default)?;
     let exists = match format {
         Format::Ir => true,
-        Format::Rust => target == Target::CPU,
+        Format::Rust => target.machine() == tilewright_ir::Machine::Cpu,
         Format::Cuda | Format::Ptx | Format::Cubin => target.gpu().is_some(),
     };
     if !exists {

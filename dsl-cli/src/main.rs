@@ -14,6 +14,7 @@ mod selection;
 mod settings;
 mod setup;
 mod source;
+mod target;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,6 +50,12 @@ enum Command {
     Explain(KernelArgs),
     /// Write a kernel's generated code
     Emit(emit::EmitArgs),
+    /// Print a target's figures as a target file, or check one
+    Target {
+        /// `cpu`, `a100`, `rtx_4090`, ..., or a target file
+        #[arg(value_parser = target::TargetArg::parse)]
+        target: target::TargetArg,
+    },
     /// Run a PTX kernel on the emulator, and fail on a wrong result or a hazard
     Emulate {
         /// A folder with `case.json`, `kernel.ptx` and the arrays that they name
@@ -63,6 +70,7 @@ fn run(command: &Command, json: bool) -> Result<Report, Failure> {
         Command::Menu => Ok(menu::run()),
         Command::Explain(kernel) => explain::run(kernel),
         Command::Emit(arguments) => emit::run(arguments, json),
+        Command::Target { target } => target::run(target),
         Command::Emulate { case_dir } => emulate::run(case_dir),
     }
 }

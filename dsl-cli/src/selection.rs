@@ -10,6 +10,7 @@ use tilewright_ir::{
 use crate::output::Failure;
 use crate::settings::Settings;
 use crate::source::Source;
+use crate::target::TargetArg;
 
 /// Names a kernel, and narrows down its variants and schedules.
 #[derive(Args)]
@@ -18,19 +19,19 @@ pub struct KernelArgs {
     pub file: PathBuf,
     /// A kernel in it, by name or as `module::name`
     kernel: String,
-    /// `cpu`, `a100`, `rtx_4090`, ..., or an architecture such as `sm_80`
-    #[arg(long, value_parser = read_target)]
-    pub target: Option<Target>,
+    /// `cpu`, `a100`, `rtx_4090`, ..., an architecture such as `sm_80`, or a target file
+    #[arg(long, value_parser = TargetArg::parse)]
+    target: Option<TargetArg>,
     /// Types, extents and scalars, as in `T=f16,M=4096`
     #[arg(long, value_delimiter = ',', value_name = "NAME=VALUE")]
     set: Vec<String>,
 }
 
-fn read_target(name: &str) -> Result<Target, String> {
-    let architecture = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
-    Target::from_name(name)
-        .or_else(|| Target::of_architecture(architecture?))
-        .ok_or_else(|| format!("the targets are {}", words::list(Target::ALL)))
+impl KernelArgs {
+    /// What `--target` names, or else `default`.
+    pub fn target_or(&self, default: Target) -> Result<Target, Failure> {
+        self.target.as_ref().map_or(Ok(default), TargetArg::load)
+    }
 }
 
 /// Each variant that `--set` leaves, with the schedules that it leaves, in the order of choice.
@@ -44,7 +45,7 @@ impl Selection {
     /// Makes the checks that `cargo check` makes, and schedules the kernel.
     pub fn new(arguments: &KernelArgs, default: Target) -> Result<Self, Failure> {
         let source = Source::read(&arguments.file, &arguments.kernel)?;
-        let (definition, target) = (&source.definition, arguments.target.unwrap_or(default));
+        let (definition, target) = (&source.definition, arguments.target_or(default)?);
         check_written(definition, &backend).map_err(|refusal| source.failure(&refusal))?;
         let settings = Settings::read(&arguments.set, definition)?;
         let variants = settings.variants(definition)?.into_iter().map(|variant| {

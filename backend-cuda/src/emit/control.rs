@@ -45,6 +45,7 @@ impl Emitter<'_> {
             return Ok(());
         }
         self.locate(node.pos);
+        self.tally.enter(id);
         match &node.op {
             Op::Whole { axis, len } => {
                 let name = format!("{}_len", self.facts.kernel.axes[*axis].name);

@@ -29,6 +29,7 @@ pub struct Written {
     pub alignments: Vec<Alignment>,
     pub prints: PrintFormats,
     pub notes: Vec<String>,
+    pub tally: super::tally::Notes,
 }
 
 /// A variable that holds a value in some layout.
@@ -74,6 +75,7 @@ pub struct Emitter<'a> {
     pub alignments: Vec<Alignment>,
     pub prints: PrintFormats,
     pub notes: Vec<String>,
+    pub tally: super::tally::Notes,
 }
 
 impl<'a> Emitter<'a> {
@@ -94,6 +96,7 @@ impl<'a> Emitter<'a> {
             alignments: Vec::new(),
             prints: PrintFormats::default(),
             notes: Vec::new(),
+            tally: Default::default(),
         }
     }
 
@@ -136,7 +139,8 @@ impl<'a> Emitter<'a> {
             parameters: self.parameters.iter().map(|&(it, _, size, _)| (it, size)).collect(),
             block_sizes: kernel.grid.iter().map(block_size).collect(),
         };
-        Ok(Written { entry, alignments: self.alignments, prints: self.prints, notes: self.notes })
+        let Self { alignments, prints, notes, tally, .. } = self;
+        Ok(Written { entry, alignments, prints, notes, tally })
     }
 
     fn check_sizes(&self) -> Result<(), Diagnostic> {

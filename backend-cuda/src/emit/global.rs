@@ -7,6 +7,7 @@ use super::function::Emitter;
 use super::registers::{Offset, Point, Runs, dimensions};
 use super::scalar::{c_type, zero};
 use super::shared::{SharedTile, Step};
+use super::tally::Note;
 use crate::Path;
 use crate::analysis::DotMethod;
 use crate::launch::Parameter;
@@ -155,6 +156,7 @@ impl Emitter<'_> {
         step: Step<'_>,
     ) -> (String, Runs) {
         let runs = self.tensor_runs(op, layout, u32::MAX).stepped(step);
+        self.tally.add(Note::Tensor(op.clone(), layout.clone(), runs.width, false));
         let (name, ty, run) =
             (self.names.fresh(wanted), c_type(self.element_type(op)), self.loaded_run(op, &runs));
         let statement = match layout.registers() {
@@ -233,6 +235,7 @@ impl Emitter<'_> {
         let layout = self.facts.access_layout(op, self.placement.of_access(id));
         self.prepare(*value, &layout);
         let runs = self.tensor_runs(op, &layout, u32::MAX);
+        self.tally.add(Note::Tensor(op.clone(), layout.clone(), runs.width, false));
         self.check_width(op, &runs)?;
         let point = &runs.first;
         let conditions = [
@@ -284,6 +287,7 @@ impl Emitter<'_> {
         let can_be_async = self.facts.scheduled.architecture() >= 80
             && u64::from(runs.width) * tile.dtype.bytes() >= 4
             && self.nonzero_fill(op).is_none();
+        self.tally.copy(id, op, &tile.layout, &layout, runs.width, ahead.is_some() && can_be_async);
         if ahead.is_some() && can_be_async {
             let inside =
                 C::all([self.is_within_edges(point), self.is_in_bounds(op, point)].concat());

@@ -11,6 +11,7 @@ use super::expr::C;
 use super::function::Emitter;
 use super::registers::{Offset, Point};
 use super::shared::SharedTile;
+use super::tally::Note;
 use crate::layout::{Layout, Threads, power_of_two_in};
 
 /// The fragment of one operand for one step along the contracted axis.
@@ -143,6 +144,8 @@ impl Emitter<'_> {
         tile: &SharedTile,
         is_left: bool,
     ) {
+        let (shared, result) = (tile.layout.clone(), dot.layout.clone());
+        self.tally.add(Note::Fragments(shared, result, fragment.own, dot.axis));
         let warps = dot.layout.of(fragment.own).threads().filter(|(part, _)| !part.is_lanes());
         let own_start =
             warps.fold(C::from(0), |sum, (part, weight)| sum + self.thread_part(part) * weight);

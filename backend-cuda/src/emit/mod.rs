@@ -24,6 +24,7 @@ mod scalar;
 mod scan;
 mod scratch;
 mod shared;
+pub mod tally;
 
 use function::{Emitter, Written};
 pub(crate) use prelude::with_prelude;

@@ -110,6 +110,7 @@ impl Emitter<'_> {
     }
 
     pub fn barrier(&mut self) {
+        self.tally.add(super::tally::Note::Barrier);
         self.code.statement("__syncthreads();");
         self.memory.is_busy = false;
         if let Some(innermost) = self.memory.loops.last_mut().filter(|it| it.branches == 0) {

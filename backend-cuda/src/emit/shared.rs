@@ -7,6 +7,7 @@ use super::function::Emitter;
 use super::registers::{Offset, Point, Runs, dimensions};
 use super::scalar::c_type;
 use super::scratch::Area;
+use super::tally::Note;
 use crate::layout::{Layout, SharedLayout};
 
 /// A tile in shared memory.
@@ -143,6 +144,7 @@ impl Emitter<'_> {
         step: Step<'_>,
     ) -> (String, bool) {
         let runs = self.shared_runs(tile, layout).stepped(step);
+        self.tally.add(Note::Shared(tile.layout.clone(), layout.clone(), runs.width, false));
         let (has, run) =
             (tile.has(&runs.first), runs.read(&tile.at(|axis| runs.first.parts(axis))));
         let (is_whole, copy) = (has.is_empty(), self.unpack(&runs, &run, name));
@@ -172,6 +174,7 @@ impl Emitter<'_> {
         element: impl Fn(&Self, &Point) -> C,
     ) {
         let runs = self.shared_runs(tile, layout);
+        self.tally.add(Note::Shared(tile.layout.clone(), layout.clone(), runs.width, true));
         let conditions = [self.is_first_copy(layout.threads()), tile.has(&runs.first)].concat();
         let (first, element) =
             (tile.at(|axis| runs.first.parts(axis)), element(self, &runs.element));

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use super::{Backend, Scheduled, apply};
 use crate::{
-    Definition, Diagnostic, Expr, Schedule, ScheduleTarget, Target, Variant, defaults, steps, words,
+    Definition, Diagnostic, Expr, Machine, Schedule, ScheduleTarget, Target, Variant, defaults,
+    steps, words,
 };
 
 /// Checks each written schedule, on each variant that it is for and each target that it names.
@@ -150,14 +151,16 @@ fn is_for(schedule: &Schedule, variant: &Variant) -> bool {
 
 /// How closely a schedule names `target`, if it covers it at all.
 fn nearness(schedule: &Schedule, target: Target) -> Option<u32> {
-    match (&schedule.target, target.family()) {
+    match (&schedule.target, target.machine()) {
         (None, _) => Some(0),
         (Some(ScheduleTarget::Named(name)), _) => {
             name.eq_ignore_ascii_case(target.name()).then_some(u32::MAX)
         }
-        (Some(ScheduleTarget::Sm(from)), ScheduleTarget::Sm(actual)) => {
-            (*from <= actual).then_some(*from)
+        (Some(ScheduleTarget::Sm(from)), Machine::Gpu(gpu)) => {
+            (*from <= gpu.architecture).then_some(*from)
         }
-        (Some(named), family) => (*named == family).then_some(1),
+        (Some(ScheduleTarget::Cpu), Machine::Cpu) => Some(1),
+        (Some(ScheduleTarget::Trainium), Machine::Trainium) => Some(1),
+        _ => None,
     }
 }

@@ -1,17 +1,28 @@
 //! The machines that kernels are scheduled for.
 
+mod built_in;
+mod chip;
+#[cfg(feature = "target-files")]
+mod file;
+#[cfg(feature = "target-files")]
+mod keys;
+
 use std::fmt;
+use std::hash::{Hash, Hasher};
+
+pub use chip::Chip;
 
 use crate::ScheduleTarget;
+use crate::steps::MachineKind;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
 /// A machine that a kernel can be scheduled, explained and simulated for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Target {
     name: &'static str,
-    machine: Machine,
+    chip: &'static Chip,
 }
 
 /// The kind of a [`Target`], with its limits.
@@ -21,7 +32,7 @@ pub enum Machine {
     Cpu,
     /// An NVIDIA GPU.
     Gpu(Gpu),
-    /// A model of one NeuronCore.
+    /// A NeuronCore, or a chip like it: engines around a partitioned scratchpad.
     Trainium,
 }
 
@@ -42,37 +53,25 @@ pub struct Gpu {
     pub blocks_per_sm: u32,
 }
 
-/// Architecture, KiB of shared memory per multiprocessor and per block, threads and blocks per
-/// multiprocessor. From `arch_traits.h` in NVIDIA's CCCL.
-const ARCHITECTURES: [(u32, u64, u64, u32, u32); 7] = [
-    (61, 96, 48, 2048, 32),
-    (75, 64, 64, 1024, 16),
-    (80, 164, 163, 2048, 32),
-    (86, 100, 99, 1536, 16),
-    (89, 100, 99, 1536, 24),
-    (90, 228, 227, 2048, 32),
-    (120, 100, 99, 1536, 24),
-];
-
 impl Target {
     /// The processor that the program runs on.
-    pub const CPU: Self = Self { name: "cpu", machine: Machine::Cpu };
+    pub const CPU: Self = Self { name: "cpu", chip: &built_in::CPU };
     /// GeForce GTX 1080, `sm_61`.
-    pub const GTX_1080: Self = Self::gpu_named("gtx_1080", 61, 20);
+    pub const GTX_1080: Self = Self { name: "gtx_1080", chip: &built_in::GTX_1080 };
     /// T4, `sm_75`.
-    pub const T4: Self = Self::gpu_named("t4", 75, 40);
+    pub const T4: Self = Self { name: "t4", chip: &built_in::T4 };
     /// A100, `sm_80`.
-    pub const A100: Self = Self::gpu_named("a100", 80, 108);
+    pub const A100: Self = Self { name: "a100", chip: &built_in::A100 };
     /// GeForce RTX 3090, `sm_86`.
-    pub const RTX_3090: Self = Self::gpu_named("rtx_3090", 86, 82);
+    pub const RTX_3090: Self = Self { name: "rtx_3090", chip: &built_in::RTX_3090 };
     /// GeForce RTX 4090, `sm_89`.
-    pub const RTX_4090: Self = Self::gpu_named("rtx_4090", 89, 128);
+    pub const RTX_4090: Self = Self { name: "rtx_4090", chip: &built_in::RTX_4090 };
     /// H100, `sm_90`.
-    pub const H100: Self = Self::gpu_named("h100", 90, 132);
+    pub const H100: Self = Self { name: "h100", chip: &built_in::H100 };
     /// GeForce RTX 5090, `sm_120`.
-    pub const RTX_5090: Self = Self::gpu_named("rtx_5090", 120, 170);
+    pub const RTX_5090: Self = Self { name: "rtx_5090", chip: &built_in::RTX_5090 };
     /// A model of one NeuronCore of AWS Trainium. No code is generated for it.
-    pub const TRAINIUM: Self = Self { name: "trainium", machine: Machine::Trainium };
+    pub const TRAINIUM: Self = Self { name: "trainium", chip: &built_in::TRAINIUM };
 
     /// Every built-in target; GPUs come in order of architecture.
     pub const ALL: &[Self] = &[
@@ -86,24 +85,6 @@ impl Target {
         Self::RTX_5090,
         Self::TRAINIUM,
     ];
-
-    const fn gpu_named(name: &'static str, architecture: u32, sms: u32) -> Self {
-        let mut row = 0;
-        while ARCHITECTURES[row].0 != architecture {
-            row += 1;
-        }
-        let (_, per_sm, per_block, threads_per_sm, blocks_per_sm) = ARCHITECTURES[row];
-        let (shared_per_sm, shared_per_block) = (per_sm * KIB, per_block * KIB);
-        let gpu = Gpu {
-            architecture,
-            sms,
-            shared_per_sm,
-            shared_per_block,
-            threads_per_sm,
-            blocks_per_sm,
-        };
-        Self { name, machine: Machine::Gpu(gpu) }
-    }
 
     /// The name that the command line and `target = "name"` use, such as `a100`.
     pub fn name(&self) -> &'static str {
@@ -123,25 +104,44 @@ impl Target {
         Self::ALL.iter().copied().find(matches)
     }
 
+    /// All of its figures.
+    #[doc(hidden)]
+    pub fn chip(&self) -> &'static Chip {
+        self.chip
+    }
+
     /// Its kind, with its limits.
     #[doc(hidden)]
     pub fn machine(&self) -> Machine {
-        self.machine
+        let chip = self.chip;
+        match chip.kind {
+            MachineKind::Cpu => Machine::Cpu,
+            MachineKind::Trainium => Machine::Trainium,
+            MachineKind::Gpu => Machine::Gpu(Gpu {
+                architecture: chip.architecture as u32,
+                sms: chip.cores as u32,
+                shared_per_sm: chip.scratchpad.kib * KIB,
+                shared_per_block: chip.scratchpad.block_kib * KIB,
+                threads_per_sm: chip.threads_per_core as u32,
+                blocks_per_sm: chip.blocks_per_core as u32,
+            }),
+        }
     }
 
     /// Its limits, if it is a GPU.
     #[doc(hidden)]
     pub fn gpu(&self) -> Option<Gpu> {
-        match self.machine {
+        match self.machine() {
             Machine::Gpu(gpu) => Some(gpu),
             _ => None,
         }
     }
 
-    /// How a schedule names it, such as `sm_80`.
+    /// How a schedule names it: `sm_80` and so on, or by its name if it is a user's own.
     #[doc(hidden)]
     pub fn family(&self) -> ScheduleTarget {
-        match self.machine {
+        match self.machine() {
+            _ if Self::from_name(self.name).is_none() => ScheduleTarget::Named(self.name.into()),
             Machine::Cpu => ScheduleTarget::Cpu,
             Machine::Gpu(gpu) => ScheduleTarget::Sm(gpu.architecture),
             Machine::Trainium => ScheduleTarget::Trainium,
@@ -151,18 +151,18 @@ impl Target {
     /// What its scratchpad is called, and the bytes of it that one block may stage into.
     #[doc(hidden)]
     pub fn scratchpad(&self) -> (&'static str, u64) {
-        match self.machine {
+        match self.machine() {
             // More than any core's private caches, beyond which a packed copy only costs.
             Machine::Cpu => ("cache", 8 * MIB),
             Machine::Gpu(gpu) => ("shared memory", gpu.shared_per_block),
-            Machine::Trainium => ("scratchpad", 24 * MIB),
+            Machine::Trainium => ("scratchpad", self.chip.scratchpad.kib * KIB),
         }
     }
 
     /// What holds a computed tile, and the most bytes that one such tile may have.
     #[doc(hidden)]
     pub fn tile_room(&self) -> (&'static str, u64) {
-        match self.machine {
+        match self.machine() {
             Machine::Cpu => ("working memory", 64 * MIB),
             Machine::Gpu(_) => ("registers", 65_536 * 4),
             Machine::Trainium => self.scratchpad(),
@@ -174,5 +174,17 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)?;
         self.gpu().iter().try_for_each(|gpu| write!(f, " (sm_{})", gpu.architecture))
+    }
+}
+
+impl Hash for Target {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Target").field(&self.name).finish()
     }
 }

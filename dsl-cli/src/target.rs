@@ -1,0 +1,51 @@
+//! `--target`, and the command `target`, which prints one as a file.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tilewright_ir::{Target, words};
+
+use crate::output::{Failure, Place, Report};
+
+/// A target as the command line names it. A file is read later, so that its mistakes are reported
+/// as those of a source file are.
+#[derive(Clone)]
+pub enum TargetArg {
+    BuiltIn(Target),
+    File(PathBuf),
+}
+
+impl TargetArg {
+    pub fn parse(name: &str) -> Result<Self, String> {
+        let architecture = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
+        let is_path = name.contains(['.', '/', '\\']) || Path::new(name).is_file();
+        match Target::from_name(name).or_else(|| Target::of_architecture(architecture?)) {
+            Some(target) => Ok(Self::BuiltIn(target)),
+            None if is_path => Ok(Self::File(name.into())),
+            None => Err(format!(
+                "the targets are {}; or give the path of a target file",
+                words::list(Target::ALL)
+            )),
+        }
+    }
+
+    pub fn load(&self) -> Result<Target, Failure> {
+        let path = match self {
+            Self::BuiltIn(target) => return Ok(*target),
+            Self::File(path) => path,
+        };
+        Target::from_file(path).map_err(|error| match error.line {
+            None => error.to_string().into(),
+            Some(line) => {
+                let (file, rendered) = (path.display().to_string(), format!("error: {error}"));
+                let place = Place { file, line, column: 1, rendered };
+                Failure { message: error.message, place: Some(Box::new(place)) }
+            }
+        })
+    }
+}
+
+pub fn run(target: &TargetArg) -> Result<Report, Failure> {
+    let target = target.load()?;
+    Ok(Report::new(target.to_toml(), json!({ "target": target.name(), "toml": target.to_toml() })))
+}
