@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use tilewright_ir::{Arg, Expr, ExtentId, Id, Launch, ParamId, TensorDesc};
 
-use crate::PrintFormats;
 use crate::analysis::Alignment;
 use crate::emit::with_prelude;
+use crate::tensor_map::BoxShape;
+use crate::{PrintFormats, TensorMap};
 
 /// The fast path counts in `int`s, with room to add two positions and to run past an edge.
 pub(crate) const LONGEST_FAST_EXTENT: i64 = 1_000_000_000;
@@ -41,6 +42,8 @@ pub struct Entry {
     pub(crate) function: String,
     pub(crate) threads: u32,
     pub(crate) shared_bytes: u32,
+    pub(crate) is_persistent: bool,
+    pub(crate) tensor_maps: Vec<BoxShape>,
     /// Each with its size in bytes.
     pub(crate) parameters: Vec<(Parameter, usize)>,
     /// The positions that one block covers of each variable of `blocks`.
@@ -50,6 +53,8 @@ pub struct Entry {
 /// Where the value of one of an entry's parameters comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Parameter {
+    /// By its place in [`Entry::tensor_maps`]. These come first, as they are aligned most.
+    TensorMap(usize),
     /// A tensor's address, or a scalar.
     Argument(ParamId),
     Stride(ParamId, usize),
@@ -70,6 +75,8 @@ pub struct Arguments {
     pub bytes: Vec<u8>,
     /// Where each value lies in `bytes`.
     pub places: Vec<Range<usize>>,
+    /// The values that are still zeros, because only a driver can encode them.
+    pub tensor_maps: Vec<(Range<usize>, TensorMap)>,
 }
 
 impl CudaKernel {
@@ -89,7 +96,8 @@ impl CudaKernel {
             && grid.iter().all(|(lo, hi)| is_small(lo) && is_small(hi))
             && self.fast.blocks(launch) <= MOST_BLOCKS_IN_X
             && launch.args.iter().filter_map(Arg::tensor).all(is_compact)
-            && self.alignments.iter().all(|alignment| is_aligned(alignment, launch));
+            && self.alignments.iter().all(|alignment| is_aligned(alignment, launch))
+            && self.fast.tensor_maps.iter().all(|shape| shape.describe(launch).is_some());
         if is_fast { &self.fast } else { &self.general }
     }
 
@@ -138,7 +146,7 @@ fn is_aligned(alignment: &Alignment, launch: &Launch<'_>) -> bool {
         && alignment.multiples.iter().all(divides)
 }
 
-fn tensor<'a>(launch: &Launch<'a>, param: ParamId) -> &'a TensorDesc {
+pub(crate) fn tensor<'a>(launch: &Launch<'a>, param: ParamId) -> &'a TensorDesc {
     launch.args[param.index()].tensor().expect("the launch has passed the kernel's checks")
 }
 
@@ -178,9 +186,16 @@ impl Entry {
         counts.fold(1, u64::saturating_mul)
     }
 
+    /// Whether any number of blocks along x does all the work, so that a launch should have only
+    /// as many as the GPU holds at once.
+    pub fn is_persistent(&self) -> bool {
+        self.is_persistent
+    }
+
     /// The blocks along x, y and z, or `None` if there is nothing to launch.
     pub fn grid(&self, launch: &Launch<'_>) -> Option<[u32; 3]> {
         let blocks = Some(self.blocks(launch)).filter(|&blocks| blocks > 0)?;
+        let blocks = if self.is_persistent { blocks.min(MOST_BLOCKS_IN_X) } else { blocks };
         let rows = blocks.div_ceil(MOST_BLOCKS_IN_X);
         let z = rows.div_ceil(MOST_BLOCKS_IN_Y);
         let y = rows.div_ceil(z);
@@ -192,7 +207,17 @@ impl Entry {
     pub fn arguments(&self, launch: &Launch<'_>, print_log: u64) -> Arguments {
         let mut arguments = Arguments::default();
         for &(parameter, size) in &self.parameters {
+            let start = arguments.bytes.len().next_multiple_of(size);
+            arguments.bytes.resize(start + size, 0);
+            arguments.places.push(start..start + size);
             let bits = match parameter {
+                Parameter::TensorMap(place) => {
+                    let map = self.tensor_maps[place]
+                        .describe(launch)
+                        .expect("the entry suits the launch");
+                    arguments.tensor_maps.push((start..start + size, map));
+                    continue;
+                }
                 Parameter::Argument(param) => match launch.args[param.index()] {
                     Arg::Tensor(tensor) => tensor.address,
                     Arg::Scalar(_, bits) => bits,
@@ -206,10 +231,7 @@ impl Entry {
                 Parameter::AllBlocks => self.blocks(launch),
                 Parameter::PrintLog => print_log,
             };
-            let start = arguments.bytes.len().next_multiple_of(size);
-            arguments.bytes.resize(start, 0);
-            arguments.bytes.extend(&bits.to_le_bytes()[..size]);
-            arguments.places.push(start..start + size);
+            arguments.bytes[start..].copy_from_slice(&bits.to_le_bytes()[..size]);
         }
         arguments
     }

@@ -19,8 +19,10 @@ mod layout;
 #[cfg(feature = "runtime")]
 pub mod nvrtc;
 mod print_log;
+mod tensor_map;
 
 pub use emit::tally::{Action, SharedRequests, Tally, TensorRequests, tally};
 pub use emit::{check, lower, source};
 pub use launch::{Arguments, CudaKernel, Entry, Path};
 pub use print_log::{PrintFormats, Printed, PrintedValue};
+pub use tensor_map::TensorMap;

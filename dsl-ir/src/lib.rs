@@ -41,6 +41,7 @@ pub use schedule::{
     Arrangement, Backend, CHUNK, GpuChoices, MAX_THREADS, MatrixDot, Plan, Scheduled, WARP,
     alternatives, apply, check_written,
 };
+pub use schedule::{HOPPER, Producer, WARPGROUP, WarpgroupDot, swizzled_panel};
 pub use signature::{Extent, GridRange, Param, ParamKind, Requirement, Signature};
 pub use target::{Gpu, Machine, Target};
 pub use verify::{InvalidIr, verify};

@@ -2,7 +2,7 @@
 //! launch must promise so that threads can move several elements at once.
 
 use tilewright_ir::{
-    Access, AxisBound, AxisId, CHUNK, Expr, LoopVar, MapOp, Op, ParamId, ValueId, WriteMode,
+    Access, AxisBound, AxisId, CHUNK, DType, Expr, LoopVar, MapOp, Op, ParamId, ValueId, WriteMode,
 };
 
 use super::Facts;
@@ -61,6 +61,28 @@ impl Facts<'_> {
             Bounds::Kernel(Some(lo), hi) if self.is_whole_tiles_past(hi, lo, size) => true,
             _ => self.ends_multiple(axis, size, DEPTH).is_some_and(|needs| needs.is_empty()),
         }
+    }
+
+    /// The one position at which a tile along `axis` can end short, if the host can compute it.
+    pub fn ragged_end(&self, axis: AxisId) -> Option<Expr> {
+        let (kernel, size) = (self.kernel, self.size(axis));
+        let (lo, mut hi) = match self.bounds(axis) {
+            Bounds::Launch(_, hi) => return Some(hi),
+            Bounds::Kernel(lo, hi) => (lo, hi),
+        };
+        if let Some(end) = kernel.launch_expr(hi) {
+            return Some(end);
+        }
+        let is_wide = |value: ValueId| matches!(kernel.ty(value).dtype, DType::I64 | DType::U64);
+        while let Some(Op::Map(MapOp::Cast, from)) = kernel.op_of(hi).filter(|_| is_wide(hi)) {
+            hi = from[0];
+        }
+        // A loop up to the end of another axis's tile ends short only where that one does.
+        let &Op::Bound(outer, AxisBound::End) = kernel.op_of(hi)? else { return None };
+        let is_in_step = self.starts_at_zero(outer)
+            && self.size(outer).is_multiple_of(size)
+            && lo.is_none_or(|lo| self.multiple(lo, size, DEPTH) == Some(Vec::new()));
+        self.ragged_end(outer).filter(|_| is_in_step)
     }
 
     /// Whether `hi` is written as `lo` plus a multiple of `size`.

@@ -1,6 +1,6 @@
 //! How each dot is computed.
 
-use tilewright_ir::{AxisId, CHUNK, MatrixDot, Node, Op, ValueId, words};
+use tilewright_ir::{AxisId, CHUNK, MatrixDot, Node, Op, ValueId, WarpgroupDot, words};
 
 use super::Facts;
 use crate::layout::{Builder, Digit, Layout};
@@ -8,6 +8,8 @@ use crate::layout::{Builder, Digit, Layout};
 pub enum DotMethod {
     /// `mma.sync`.
     Matrix(MatrixDot),
+    /// `wgmma`.
+    Warpgroups(WarpgroupDot),
     /// Each thread owns a piece of the result, and reads the operands from memory as it sums.
     RegisterTile,
     /// Threads share the contracted axis too, in this layout, and their sums are then combined.
@@ -36,6 +38,11 @@ impl Facts<'_> {
         let mut result_order = order(right, left);
         result_order.retain(|&kept| kept != axis);
         let builder = self.builder(&result_order, true);
+        if let Some(Ok(shared)) = scheduled.warpgroup_dot(&node.op) {
+            let layout = Layout::of_warpgroups(&shared, axes.iter().map(|&it| (it, self.size(it))));
+            let operands = [self.left_fragments(&layout, &shared.matrix, left), None];
+            return DotPlan { method: DotMethod::Warpgroups(shared), layout, operands };
+        }
         if let Some(matrix) = scheduled.matrix_dot(&node.op) {
             return self.plan_matrix(builder, matrix, left);
         }
@@ -65,13 +72,19 @@ impl Facts<'_> {
         };
         let layout =
             builder.matrix(&matrix, kernel.dots().len() > 1 || kernel.ops().any(folds_columns));
-        let in_registers = (!matches!(kernel.op_of(left), Some(Op::Staged(_)))).then(|| {
+        let operands = [self.left_fragments(&layout, &matrix, left), None];
+        DotPlan { method: DotMethod::Matrix(matrix), layout, operands }
+    }
+
+    /// The layout in which a matrix instruction takes `left` from registers, unless that is staged.
+    fn left_fragments(&self, result: &Layout, matrix: &MatrixDot, left: ValueId) -> Option<Layout> {
+        let kernel = self.kernel;
+        (!matches!(kernel.op_of(left), Some(Op::Staged(_)))).then(|| {
             let per_word = 4 / kernel.ty(left).dtype.bytes() as u32;
             let words = Digit::Registers(self.size(matrix.inner) / (4 * per_word));
             let inner = Layout::matrix_words(per_word).into_iter().chain([words]);
-            layout.restrict(&kernel.ty(left).axes).with(matrix.inner, inner)
-        });
-        DotPlan { method: DotMethod::Matrix(matrix), layout, operands: [in_registers, None] }
+            result.restrict(&kernel.ty(left).axes).with(matrix.inner, inner)
+        })
     }
 
     fn suits_register_tile(&self, dot: &Op, result: &[AxisId]) -> bool {

@@ -11,7 +11,7 @@ pub use dots::{DotMethod, DotPlan};
 pub use inlining::Inlining;
 pub use placement::Placement;
 pub use ranges::Ranges;
-use tilewright_ir::{Arena, AxisId, Kernel, Scheduled, ValueId};
+use tilewright_ir::{Arena, AxisId, Kernel, Producer, Scheduled, ValueId};
 
 use crate::Path;
 
@@ -20,7 +20,10 @@ pub struct Facts<'a> {
     pub scheduled: &'a Scheduled,
     pub kernel: &'a Kernel,
     pub path: Path,
+    /// Those that compute.
     pub threads: u32,
+    /// Only the fast path has one, as only it uses the copy engine.
+    pub producer: Option<Producer>,
     pub uses: Arena<ValueId, u32>,
     pub ranges: Ranges,
     pub inlining: Inlining,
@@ -31,7 +34,9 @@ impl<'a> Facts<'a> {
         let kernel = &scheduled.kernel;
         let uses = kernel.use_counts();
         let (ranges, inlining) = (Ranges::new(kernel, path), Inlining::new(kernel, &uses));
-        Self { scheduled, kernel, path, threads: scheduled.threads(), uses, ranges, inlining }
+        let (threads, producer) =
+            (scheduled.threads(), scheduled.producer().filter(|_| path == Path::Fast));
+        Self { scheduled, kernel, path, threads, producer, uses, ranges, inlining }
     }
 
     /// The size of `axis`, which the limits keep within 32 bits.

@@ -1,12 +1,9 @@
 //! What a card is, and the schedules and the compiler that suit it.
 
-use tilewright_ir::{Gpu, Target};
+use tilewright_ir::{Gpu, HOPPER, Target};
 
 use super::{DeviceError, Result};
 use crate::nvrtc::Nvrtc;
-
-/// Its `wgmma` runs on no other architecture, older or newer.
-const HOPPER: u32 = 90;
 
 /// A GPU, as its driver describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -21,9 +21,17 @@ pub(super) struct Kernels {
 /// One schedule as CUDA C++. Each path is compiled when a launch first takes it.
 pub(super) struct Lowered {
     pub code: CudaKernel,
-    functions: [Mutex<Option<FunctionId>>; 2],
+    functions: [Mutex<Option<Function>>; 2],
     /// Keeps any other schedule from getting its address.
     _scheduled: Arc<Scheduled>,
+}
+
+/// An entry point that is loaded.
+#[derive(Clone, Copy)]
+pub(super) struct Function {
+    pub id: FunctionId,
+    /// Of each thread.
+    pub registers: u32,
 }
 
 impl Kernels {
@@ -58,12 +66,14 @@ impl Kernels {
         architecture: u32,
         lowered: &Lowered,
         entry: &Entry,
-    ) -> Result<FunctionId> {
+    ) -> Result<Function> {
         let mut loaded = lock(&lowered.functions[entry.path() as usize]);
         if let Some(function) = *loaded {
             return Ok(function);
         }
         let compiled = self.disk.compile(self.compiler, &entry.source(), architecture)?;
-        Ok(*loaded.insert(driver.load(&compiled, entry.name(), entry.shared_bytes())?))
+        let id = driver.load(&compiled, entry.name(), entry.shared_bytes())?;
+        let registers = compiled.resources(entry.name()).map_or(u8::MAX.into(), |it| it.registers);
+        Ok(*loaded.insert(Function { id, registers }))
     }
 }

@@ -114,7 +114,7 @@ impl Stream {
         let Gpu { driver, card, kernels, .. } = &*self.gpu;
         let lowered = kernels.lower(job.definition, job.scheduled)?;
         let entry = lowered.code.entry_for(job.launch);
-        let Some(blocks) = entry.grid(job.launch) else { return Ok(()) };
+        let Some(mut blocks) = entry.grid(job.launch) else { return Ok(()) };
         let function = kernels.function(&**driver, card.architecture, &lowered, entry)?;
 
         let prints = lowered.code.prints();
@@ -124,9 +124,13 @@ impl Stream {
 
         let arguments = entry.arguments(job.launch, log_buffer.address());
         let (threads, shared_bytes) = (entry.threads(), entry.shared_bytes());
+        if let Some(gpu) = self.gpu.target().gpu().filter(|_| entry.is_persistent()) {
+            let resident = gpu.resident_blocks(threads, function.registers, shared_bytes.into());
+            blocks[0] = blocks[0].min(card.multiprocessors * resident.max(1));
+        }
         let grid = Grid { blocks, threads, shared_bytes, budget: job.budget };
         // SAFETY: the entry gave this grid and these arguments, for a launch that passed its checks.
-        let counted = unsafe { driver.launch(self.id, function, &grid, &arguments) };
+        let counted = unsafe { driver.launch(self.id, function.id, &grid, &arguments) };
 
         // The emulator's memory outlives a hazard, and what was printed may explain it.
         let printed = log_buffer.read(&mut log);

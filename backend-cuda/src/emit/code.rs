@@ -50,8 +50,13 @@ impl Code {
             Some(_) => format!("{ty} const {name} = {value};"),
             None => format!("const {ty} {name} = {value};"),
         };
-        let mark = self.plain(declared);
-        self.lines[mark.0].declares = Some(name.to_owned());
+        self.plain(declared);
+        self.drop_unless_used(name);
+    }
+
+    /// Marks the last line as one that only declares `name`.
+    pub fn drop_unless_used(&mut self, name: &str) {
+        self.lines.last_mut().expect("a line declares it").declares = Some(name.to_owned());
     }
 
     pub fn open(&mut self, header: impl std::fmt::Display) {

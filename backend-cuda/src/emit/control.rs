@@ -26,11 +26,21 @@ impl Emitter<'_> {
             })
         };
         let last_use = kernel.body.nodes.iter().rposition(uses_buffer);
+        let has_producer = self.facts.producer.is_some();
         for (place, &node) in kernel.body.nodes.iter().enumerate() {
             self.node(node)?;
-            if last_use == Some(place) {
+            if last_use == Some(place) && !has_producer {
                 self.memory.release_buffers();
             }
+        }
+        // The next tile of a persistent block fills the buffers again. A producer waits for its own.
+        let gpu = &self.facts.scheduled.gpu;
+        let is_unguarded = |op: &Op| matches!(*op, Op::Stage { buffer, .. } if !has_producer || kernel.buffers[buffer].slots == 1);
+        if gpu.persistent && kernel.ops().any(is_unguarded) {
+            if !self.rings.is_empty() {
+                self.code.plain("tw::fence_async();");
+            }
+            self.barrier();
         }
         Ok(())
     }
@@ -64,16 +74,22 @@ impl Emitter<'_> {
                     let elements = operands.iter().map(|&operand| this.element(operand, point));
                     this.facts.map(*op, operands, elements.collect(), result)
                 });
-                self.hold(result, layout, name);
+                self.hold_unless_unused(result, layout, name);
             }
             Op::Reduce { op, axis, value } => self.reduce(*op, *axis, *value, node.results[0]),
             Op::Scan { axis, value } => self.scan(*axis, *value, node.results[0]),
             Op::Dot { .. } => self.dot(id),
             Op::Load { .. } => self.load(node)?,
             Op::Write { .. } => self.store(id)?,
-            Op::Stage { .. } => self.stage(id, None).map(drop)?,
+            Op::Stage { .. } if self.is_bulk(id) => self.stage_in_bulk(id)?,
+            Op::Stage { .. } => {
+                self.stage(id, None)?;
+                if self.feeds_warpgroups(id) {
+                    self.code.statement("tw::fence_async();");
+                }
+            }
             Op::Staged(buffer) => self.read_staged(*buffer, node.results[0]),
-            Op::For(looped) => self.looped(node, looped)?,
+            Op::For(looped) => self.looped(id, looped)?,
             Op::If { condition, then, otherwise } => {
                 self.branch(node, *condition, [then, otherwise])?
             }
@@ -136,8 +152,16 @@ impl Emitter<'_> {
         (name, layout)
     }
 
-    fn looped(&mut self, node: &Node, looped: &Loop) -> Result<(), Diagnostic> {
+    /// The `for` that counts in the variable `at`.
+    pub fn loop_header(&self, Counter { var, lo, hi }: &Counter, at: &C, unroll: &str) -> String {
+        let (ty, goes_on) = (self.counter_type(*var), at.binary("<", hi));
+        let next = self.ahead(*var, at.clone(), 1.into(), hi);
+        format!("_Pragma(\"{unroll}\") for ({ty} {at} = {lo}; {goes_on}; {at} = {next})")
+    }
+
+    fn looped(&mut self, id: NodeId, looped: &Loop) -> Result<(), Diagnostic> {
         let (kernel, var, body) = (self.facts.kernel, looped.var, &looped.body);
+        let node = &kernel.nodes[id];
         let mut carried = Vec::new();
         for ((&result, &param), &init) in node.results.iter().zip(&body.params).zip(&looped.inits) {
             let (name, layout) = self.declare_result(result, param);
@@ -146,17 +170,14 @@ impl Emitter<'_> {
         }
         let counter = Counter { var, lo: self.scalar(looped.lo), hi: self.scalar(looped.hi) };
         let at = C::atom(self.names.fresh(kernel.loop_name(var)));
-        let mut pipeline = self.fill_pipeline(&counter, body)?;
+        let mut pipeline = self.fill_pipeline(id, &counter, looped)?;
         self.locate(node.pos);
         let unroll = match looped.unroll {
             Unroll::No => "unroll 1".to_owned(),
             Unroll::By(count) => format!("unroll {count}"),
             Unroll::Fully(_) => "unroll".to_owned(),
         };
-        let (ty, Counter { lo, hi, .. }) = (self.counter_type(var), &counter);
-        let (goes_on, next) = (at.binary("<", hi), self.ahead(var, at.clone(), 1.into(), hi));
-        let header =
-            format!("_Pragma(\"{unroll}\") for ({ty} {at} = {lo}; {goes_on}; {at} = {next})");
+        let (header, hi) = (self.loop_header(&counter, &at, &unroll), &counter.hi);
         self.repeated(&header, |this| {
             this.bind(var, at.clone(), hi);
             if let LoopVar::Tiles(axis) = var {
@@ -171,10 +192,14 @@ impl Emitter<'_> {
             this.nodes(&body.nodes[usize::from(pipeline.is_some())..])?;
             this.locate(node.pos);
             this.carry(body, &carried);
-            pipeline.iter().for_each(|pipeline| this.turn_pipeline(pipeline));
+            pipeline.iter().for_each(|pipeline| this.turn_pipeline(pipeline, &counter, &at));
             Ok::<(), Diagnostic>(())
         })?;
-        pipeline.iter().for_each(|pipeline| self.drain_pipeline(pipeline));
+        if let Some(pipeline) = &pipeline {
+            let arrays =
+                body.yields.iter().zip(&carried).map(|(&value, (name, _))| (value, &**name));
+            self.drain_pipeline(pipeline, &counter, &arrays.collect::<Vec<_>>());
+        }
         for (&result, (name, layout)) in node.results.iter().zip(carried) {
             self.hold(result, layout, name);
         }

@@ -1,13 +1,16 @@
 //! Dots, and the two ways of computing one without the tensor cores.
 
-use tilewright_ir::{Arrangement, AxisId, DType, NodeId, Op, ValueId};
+use tilewright_ir::{
+    Arrangement, AxisId, DType, Literal, MatrixDot, NodeId, Op, ValueId, WarpgroupDot,
+};
 
 use super::expr::{C, guard};
 use super::function::Emitter;
 use super::reduce::Partials;
-use super::registers::Point;
+use super::registers::{Point, dimensions};
 use super::scalar::{c_type, cast, multiply_add, zero};
 use super::shared::SharedTile;
+use super::warpgroup::Timing;
 use crate::analysis::DotMethod;
 use crate::layout::{Digit, Layout, SharedLayout, power_of_two_in};
 
@@ -26,6 +29,16 @@ pub struct Dot<'a> {
     pub layout: &'a Layout,
 }
 
+impl Dot<'_> {
+    /// The layout of the result's axes that a matrix instruction does not cover.
+    pub fn batch_layout(&self, matrix: &MatrixDot) -> Layout {
+        let axes = self.layout.axes().map(|(axis, _)| axis);
+        let others: Vec<AxisId> =
+            axes.filter(|&it| it != matrix.rows && it != matrix.columns).collect();
+        self.layout.restrict(&others)
+    }
+}
+
 impl Emitter<'_> {
     pub(super) fn dot(&mut self, id: NodeId) {
         let (kernel, plan) = (self.facts.kernel, self.placement.dot(id));
@@ -35,13 +48,31 @@ impl Emitter<'_> {
         let sum_type = kernel.ty(result).dtype;
         acc.iter().for_each(|&acc| self.prepare(acc, layout));
         let is_folded = matches!(plan.method, DotMethod::Fold(_));
-        let sums = self.define(c_type(sum_type), &self.label(result), layout, |this, point| {
-            acc.filter(|_| !is_folded).map_or(zero(sum_type), |acc| this.element(acc, point))
-        });
+        let is_zero =
+            |acc| matches!(kernel.literal(acc), Some(Literal::Float(0) | Literal::Int(0)));
+        let timing = Timing {
+            starts_empty: matches!(plan.method, DotMethod::Warpgroups(_))
+                && acc.is_none_or(is_zero),
+            is_overlapped: self.overlapped.contains(&id),
+        };
+        let sums = match acc.and_then(|acc| self.held(acc, layout)) {
+            Some(carried) if timing.is_overlapped => carried.name.clone(),
+            _ if timing.starts_empty => {
+                let name = self.names.fresh(&self.label(result));
+                self.code.plain(format!("{} {name}{};", c_type(sum_type), dimensions(layout)));
+                name
+            }
+            _ => self.define(c_type(sum_type), &self.label(result), layout, |this, point| {
+                acc.filter(|_| !is_folded).map_or(zero(sum_type), |acc| this.element(acc, point))
+            }),
+        };
         let dtype = kernel.ty(left).dtype;
         let dot = Dot { operands: [left, right], axis, dtype, sums: &sums, sum_type, layout };
         match &plan.method {
             DotMethod::Matrix(matrix) => self.matrix_dot(&dot, matrix, plan.operands[0].as_ref()),
+            DotMethod::Warpgroups(shared) => {
+                self.warpgroup_dot(&dot, shared, plan.operands[0].as_ref(), timing)
+            }
             DotMethod::RegisterTile => self.register_tile(&dot),
             DotMethod::Fold(frame) => self.fold(&dot, frame, acc),
         }
@@ -59,8 +90,14 @@ impl Emitter<'_> {
         }
     }
 
-    /// Each of `operands` in shared memory: where it is staged, or else in a copy made now.
-    pub fn in_shared_memory(&mut self, dot: &Dot<'_>, operands: &[ValueId]) -> Vec<SharedTile> {
+    /// Each of `operands` in shared memory: where it is staged, or else in a copy made now, which
+    /// suits `wgmma` if that is the `reader`.
+    pub fn in_shared_memory(
+        &mut self,
+        dot: &Dot<'_>,
+        operands: &[ValueId],
+        reader: Option<&WarpgroupDot>,
+    ) -> Vec<SharedTile> {
         let staged = |this: &Self, value| match this.facts.kernel.op_of(value) {
             Some(Op::Staged(buffer)) => Some(this.buffers[buffer].clone()),
             _ => None,
@@ -73,7 +110,10 @@ impl Emitter<'_> {
             self.prepare(value, &self.placement.of(value));
             let (label, bytes) = (self.label(value), dot.dtype.bytes() as u32);
             self.notes.push(format!("`{label}` reaches its dot through shared memory."));
-            let layout = SharedLayout::new(self.sized_order(value), bytes, Arrangement::Swizzled);
+            let layout = match reader {
+                Some(shared) => self.panelled_operand(value, shared),
+                None => SharedLayout::new(self.sized_order(value), bytes, Arrangement::Swizzled),
+            };
             requests.push((
                 format!("{label}_shared"),
                 c_type(dot.dtype).to_owned(),
@@ -83,13 +123,18 @@ impl Emitter<'_> {
         }
         let mut copies = Vec::new();
         if !computed.is_empty() {
-            for ((array, layout), &value) in
-                self.begin_exchange(requests).into_iter().zip(layouts).zip(&computed)
-            {
+            let arrays = match reader {
+                Some(_) => self.begin_large_exchange(requests),
+                None => self.begin_exchange(requests),
+            };
+            for ((array, layout), &value) in arrays.into_iter().zip(layouts).zip(&computed) {
                 let tile = SharedTile::new(array, dot.dtype, layout);
                 let element = |this: &Self, point: &Point| this.masked(dot, value, point);
                 self.write_shared(&tile, &self.placement.of(value), element);
                 copies.push((value, tile));
+            }
+            if reader.is_some() {
+                self.code.statement("tw::fence_async();");
             }
             self.publish();
         }
@@ -123,7 +168,7 @@ impl Emitter<'_> {
         let (kernel, size) = (self.facts.kernel, self.facts.size(dot.axis));
         let mut in_shared = dot.operands.to_vec();
         in_shared.retain(|&operand| !self.facts.is_read_in_place(operand));
-        let tiles = self.in_shared_memory(dot, &in_shared);
+        let tiles = self.in_shared_memory(dot, &in_shared, None);
 
         let depth = power_of_two_in(size).min((16 / dot.sum_type.bytes()) as u32);
         let frame = dot.layout.with(dot.axis, [Digit::Registers(depth)]);

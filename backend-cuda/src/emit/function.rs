@@ -1,12 +1,14 @@
 //! One entry point: its parameters, and the state that writing its body needs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tilewright_ir::{
-    AxisId, BufferId, DType, Diagnostic, Id, LoopVar, Op, ParamKind, Pos, ValueId, words,
+    AxisId, BufferId, DType, Diagnostic, Id, LoopVar, NodeId, Op, ParamKind, Pos, ValueId, WARP,
+    words,
 };
 
 use super::Origin;
+use super::bulk::Ring;
 use super::code::Code;
 use super::expr::C;
 use super::names::{Names, sanitize};
@@ -16,6 +18,7 @@ use super::shared::SharedTile;
 use crate::analysis::{Alignment, DotMethod, Facts, Placement};
 use crate::launch::Parameter;
 use crate::layout::{Digits, Layout};
+use crate::tensor_map::BoxShape;
 use crate::{Entry, Path, PrintFormats};
 
 /// The most elements of one tile in a thread, and the most products in its part of a dot. Beyond
@@ -66,6 +69,11 @@ pub struct Emitter<'a> {
     pub scope: Scope,
     pub memory: SharedMemory,
     pub buffers: HashMap<BufferId, SharedTile>,
+    /// By the loop whose pipeline it guards, or by a lone `Stage`.
+    pub rings: HashMap<NodeId, Ring>,
+    pub tensor_maps: Vec<BoxShape>,
+    /// The dots that their loops wait for.
+    pub overlapped: HashSet<NodeId>,
     /// The constant that holds each thread's first position, by the axis's name and digits.
     pub thread_offsets: HashMap<(String, Digits), String>,
     /// The variables of short loops, which are reused.
@@ -88,8 +96,11 @@ impl<'a> Emitter<'a> {
             preamble: Code::default(),
             code: Code::default(),
             scope: Scope::default(),
-            memory: SharedMemory::default(),
+            memory: SharedMemory::new(facts.scheduled),
             buffers: HashMap::new(),
+            rings: HashMap::new(),
+            tensor_maps: Vec::new(),
+            overlapped: HashSet::new(),
             thread_offsets: HashMap::new(),
             locals: HashMap::new(),
             parameters: Vec::new(),
@@ -106,9 +117,14 @@ impl<'a> Emitter<'a> {
         self.declare_parameters();
         let thread = self.local("thread");
         self.preamble.constant("u32", &thread, "threadIdx.x");
+        let warp = self.local("warp");
+        self.preamble.constant("u32", &warp, format!("tw::uniform({thread} / {WARP})"));
         self.declare_buffers();
-        self.find_block();
-        self.body()?;
+        self.declare_rings();
+        match facts.producer {
+            Some(producer) => self.both_roles(producer)?,
+            None => self.each_block(Self::body)?,
+        }
         let shared_bytes = self.place_shared_memory()?;
 
         let mut code = self.preamble;
@@ -120,9 +136,12 @@ impl<'a> Emitter<'a> {
         let lines: Vec<String> =
             declared.collect::<Vec<_>>().chunks(4).map(|it| it.join(", ")).collect();
         let name = sanitize(name) + if facts.path == Path::Fast { "_fast" } else { "_general" };
+        let threads = facts.threads + facts.producer.map_or(0, |producer| producer.threads);
+        // Registers can change hands only if the block starts with a known number.
+        let blocks =
+            if facts.producer.is_some_and(|it| it.registers.is_some()) { ", 1" } else { "" };
         let function = format!(
-            "extern \"C\" __global__ void __launch_bounds__({}) {name}(\n    {})\n{{\n{}}}\n",
-            facts.threads,
+            "extern \"C\" __global__ void __launch_bounds__({threads}{blocks}) {name}(\n    {})\n{{\n{}}}\n",
             lines.join(",\n    "),
             code.render(self.origin.file),
         );
@@ -134,8 +153,10 @@ impl<'a> Emitter<'a> {
             name,
             path: facts.path,
             function,
-            threads: facts.threads,
+            threads,
             shared_bytes,
+            is_persistent: facts.scheduled.gpu.persistent,
+            tensor_maps: self.tensor_maps,
             parameters: self.parameters.iter().map(|&(it, _, size, _)| (it, size)).collect(),
             block_sizes: kernel.grid.iter().map(block_size).collect(),
         };
@@ -217,10 +238,22 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn declare(&mut self, parameter: Parameter, dtype: DType, name: &str) -> C {
-        let name = self.names.fresh(name);
-        let (ty, size) = (c_type(dtype).to_owned(), dtype.bytes() as usize);
-        self.parameters.push((parameter, ty, size, name.clone()));
-        C::atom(name)
+        self.declare_as(parameter, c_type(dtype), dtype.bytes() as usize, name)
+    }
+
+    /// Adds a parameter of `size` bytes, unless the function has it already.
+    pub(super) fn declare_as(
+        &mut self,
+        parameter: Parameter,
+        ty: &str,
+        size: usize,
+        name: &str,
+    ) -> C {
+        if !self.parameters.iter().any(|(known, ..)| *known == parameter) {
+            let name = self.names.fresh(name);
+            self.parameters.push((parameter, ty.to_owned(), size, name));
+        }
+        self.parameter(parameter)
     }
 
     pub(super) fn parameter(&self, wanted: Parameter) -> C {

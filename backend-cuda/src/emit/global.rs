@@ -113,7 +113,7 @@ impl Emitter<'_> {
     }
 
     /// Where `step` names `tensor`.
-    fn blame(&self, step: &str, tensor: &str) -> tilewright_ir::Pos {
+    pub(super) fn blame(&self, step: &str, tensor: &str) -> tilewright_ir::Pos {
         let calls = self.facts.scheduled.steps.iter().filter(|call| call.name == step);
         calls
             .flat_map(|call| &call.args)
@@ -184,7 +184,7 @@ impl Emitter<'_> {
         let (name, runs) = self.read_tensor(&node.op, &layout, &self.label(value), None);
         self.check_width(&node.op, &runs)?;
         self.prefetch(&node.op, &runs)?;
-        self.hold(value, layout, name);
+        self.hold_unless_unused(value, layout, name);
         self.prepare(value, &kept);
         Ok(())
     }
@@ -232,8 +232,16 @@ impl Emitter<'_> {
     pub(super) fn store(&mut self, id: NodeId) -> Result<(), Diagnostic> {
         let op = &self.facts.kernel.nodes[id].op;
         let Op::Write { access, value, mode } = op else { unreachable!("the node is a write") };
-        let layout = self.facts.access_layout(op, self.placement.of_access(id));
-        self.prepare(*value, &layout);
+        let kept = self.placement.of_access(id);
+        let trade = self.trade_for(op, &kept);
+        let (layout, source) = match &trade {
+            Some(trade) => (trade.layout.clone(), kept),
+            None => {
+                let layout = self.facts.access_layout(op, kept);
+                (layout.clone(), layout)
+            }
+        };
+        self.prepare(*value, &source);
         let runs = self.tensor_runs(op, &layout, u32::MAX);
         self.tally.add(Note::Tensor(op.clone(), layout.clone(), runs.width, false));
         self.check_width(op, &runs)?;
@@ -245,19 +253,22 @@ impl Emitter<'_> {
         ];
         let (first, dtype) = (self.tensor_element(access, point), self.element_type(op));
         let is_streamed = self.facts.scheduled.streamed.contains(&access.tensor);
-        let element = self.element(*value, &runs.element);
-        let write = self.pack(&runs, dtype, &element, |run| match mode {
+        let held = self.point(&source, |axis| runs.element.register(axis));
+        let (element, mine) = (self.element(*value, &held), guard(C::all(conditions.concat())));
+        let write = |run: &C| match mode {
             WriteMode::Store if is_streamed => {
                 format!("tw::stream<{}>(&{first}, {run});", c_type(dtype))
             }
             WriteMode::Store => runs.write("global", &first, run),
             _ => format!("tw::{}<{}>(&{first}, {run});", mode.name(), c_type(dtype)),
-        });
-        self.code.statement(format!(
-            "{}{}{write}",
-            runs.header,
-            guard(C::all(conditions.concat()))
-        ));
+        };
+        let statement = match trade {
+            Some(trade) => self.pack(&runs, dtype, &element, |run| {
+                format!("{} {mine}{}", trade.statement(run), write(run))
+            }),
+            None => format!("{mine}{}", self.pack(&runs, dtype, &element, write)),
+        };
+        self.code.statement(format!("{}{statement}", runs.header));
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 //! Blocks are numbered in one sequence, in the schedule's order, so no variable meets a limit of
 //! the grid's y or z.
 
-use tilewright_ir::{DType, LoopVar};
+use tilewright_ir::{DType, Diagnostic, LoopVar};
 
 use super::expr::C;
 use super::function::Emitter;
@@ -12,11 +12,37 @@ use crate::Path;
 use crate::launch::Parameter;
 
 impl Emitter<'_> {
-    pub(super) fn find_block(&mut self) {
-        let (kernel, scheduled) = (self.facts.kernel, self.facts.scheduled);
+    /// Writes the work for a block's tile, or for each tile of a persistent one.
+    pub(super) fn each_block(
+        &mut self,
+        write: impl FnOnce(&mut Self) -> Result<(), Diagnostic>,
+    ) -> Result<(), Diagnostic> {
         let dtype = if self.facts.path == Path::Fast { DType::U32 } else { DType::U64 };
-        let ty = c_type(dtype);
-        let block = self.block_number(ty);
+        let (ty, blocks) = (c_type(dtype), self.declare(Parameter::AllBlocks, dtype, "blocks"));
+        let run = |this: &mut Self, block: C| {
+            this.find_block(block, dtype);
+            write(this)
+        };
+        if self.facts.scheduled.gpu.persistent {
+            let block = self.names.fresh("block");
+            let header = format!(
+                "_Pragma(\"unroll 1\") for ({ty} {block} = blockIdx.x; {block} < {blocks}; {block} += gridDim.x)"
+            );
+            return self.repeated(&header, |this| run(this, C::atom(block)));
+        }
+        let number = match self.facts.path {
+            Path::Fast => "blockIdx.x",
+            Path::General => "((u64)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x",
+        };
+        let block = self.constant(ty, "block", C::atom(number));
+        if self.facts.path == Path::General {
+            self.code.plain(format!("if ({block} >= {blocks}) return;"));
+        }
+        self.scoped(|this| run(this, block))
+    }
+
+    fn find_block(&mut self, block: C, dtype: DType) {
+        let (kernel, scheduled, ty) = (self.facts.kernel, self.facts.scheduled, c_type(dtype));
         let count = |(place, &var)| {
             self.declare(
                 Parameter::GridBlocks(place),
@@ -59,17 +85,6 @@ impl Emitter<'_> {
         for (place, index) in indices.into_iter().enumerate() {
             self.bind_block_variable(place, &index);
         }
-    }
-
-    fn block_number(&mut self, ty: &str) -> C {
-        if self.facts.path == Path::Fast {
-            return self.constant(ty, "block", C::atom("blockIdx.x"));
-        }
-        let blocks = self.declare(Parameter::AllBlocks, DType::U64, "blocks");
-        let number = C::atom("((u64)blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x");
-        let block = self.constant(ty, "block", number);
-        self.code.plain(format!("if ({block} >= {blocks}) return;"));
-        block
     }
 
     fn bind_block_variable(&mut self, place: usize, index: &C) {

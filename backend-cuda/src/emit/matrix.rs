@@ -15,20 +15,20 @@ use super::tally::Note;
 use crate::layout::{Layout, Threads, power_of_two_in};
 
 /// The fragment of one operand for one step along the contracted axis.
-struct Fragment<'a> {
-    name: String,
+pub struct Fragment<'a> {
+    pub name: String,
     /// The operand's own axis.
-    own: AxisId,
+    pub own: AxisId,
     /// The groups of eight positions of it that a warp has.
-    groups: u32,
+    pub groups: u32,
     /// The words in each group.
-    halves: u32,
+    pub halves: u32,
     /// The elements in each word.
-    per_word: u32,
+    pub per_word: u32,
     /// The variable that counts the steps.
-    step: &'a C,
+    pub step: &'a C,
     /// The position along each axis that the instruction does not cover.
-    batch: &'a Point,
+    pub batch: &'a Point,
 }
 
 impl Fragment<'_> {
@@ -48,13 +48,10 @@ impl Emitter<'_> {
     ) {
         let ([left, right], kernel) = (dot.operands, self.facts.kernel);
         in_registers.iter().for_each(|layout| self.prepare(left, layout));
-        let tiles =
-            self.in_shared_memory(dot, &dot.operands[usize::from(in_registers.is_some())..]);
+        let in_shared = &dot.operands[usize::from(in_registers.is_some())..];
+        let tiles = self.in_shared_memory(dot, in_shared, None);
 
-        let others = dot.layout.axes().map(|(axis, _)| axis);
-        let others: Vec<AxisId> =
-            others.filter(|&it| it != matrix.rows && it != matrix.columns).collect();
-        let (header, batch) = self.each(&dot.layout.restrict(&others));
+        let (header, batch) = self.each(&dot.batch_layout(matrix));
         let step = C::atom(self.names.fresh(&format!("{}_step", kernel.axes[dot.axis].name)));
         self.code
             .open(format!("{header}each({step}, {})", self.facts.size(dot.axis) / matrix.depth));
@@ -75,14 +72,7 @@ impl Emitter<'_> {
         self.read_fragment(dot, &columns, &tiles[tiles.len() - 1], false);
 
         let (i, j) = (self.counter(matrix.rows), self.counter(matrix.columns));
-        for Fragment { name, groups, halves, .. } in [&rows, &columns] {
-            if dot.dtype == DType::F32 {
-                let word = format!("{name}[{i}][{j}]");
-                self.code.statement(format!(
-                    "each({i}, {groups}) each({j}, {halves}) {word} = tw::round_to_tf32({word});"
-                ));
-            }
-        }
+        [&rows, &columns].into_iter().for_each(|fragment| self.round_to_tf32(dot, fragment));
         let sums = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(row, column)| {
             let register = |axis| match axis {
                 _ if axis == matrix.rows => C::atom(&i) + row,
@@ -105,6 +95,18 @@ impl Emitter<'_> {
         self.code.close();
     }
 
+    /// Rounds the words of an `f32` fragment, of which the tensor cores would only drop bits.
+    pub(super) fn round_to_tf32(&mut self, dot: &Dot<'_>, fragment: &Fragment<'_>) {
+        if dot.dtype == DType::F32 {
+            let Fragment { name, groups, halves, .. } = fragment;
+            let (i, j) = (self.counter(fragment.own), self.local("half"));
+            let word = format!("{name}[{i}][{j}]");
+            self.code.statement(format!(
+                "each({i}, {groups}) each({j}, {halves}) {word} = tw::round_to_tf32({word});"
+            ));
+        }
+    }
+
     /// Sets each word of `fragment` from the elements that `element` gives for its group, its half
     /// and their place in the word.
     fn pack_words(&mut self, fragment: &Fragment<'_>, element: impl Fn(&mut Self, C, C, u32) -> C) {
@@ -118,7 +120,7 @@ impl Emitter<'_> {
         ));
     }
 
-    fn pack_registers(
+    pub(super) fn pack_registers(
         &mut self,
         dot: &Dot<'_>,
         fragment: &Fragment<'_>,

@@ -2,9 +2,10 @@
 //!
 //! Each thread keeps its part of a tile in a small array, with one dimension for each axis along
 //! which it has several registers. A scalar is the same in every thread, so all branches and loops
-//! are taken by the whole block. Positions beyond a ragged edge hold anything; they are masked
+//! are taken by all that compute. Positions beyond a ragged edge hold anything; they are masked
 //! where they could show: in accesses, reductions and dots.
 
+mod bulk;
 mod code;
 mod control;
 mod dot;
@@ -18,6 +19,7 @@ mod notes;
 mod pipeline;
 mod prelude;
 mod print;
+mod producer;
 mod reduce;
 mod registers;
 mod scalar;
@@ -25,6 +27,8 @@ mod scan;
 mod scratch;
 mod shared;
 pub mod tally;
+mod warpgroup;
+mod widen;
 
 use function::{Emitter, Written};
 pub(crate) use prelude::with_prelude;

@@ -4,9 +4,14 @@
 //! copies, passes one barrier, and starts those of `s - 1` iterations later, into the slot that the
 //! previous iteration read. Where `cp.async` cannot be used, it loads them into registers then, and
 //! stores them when it has computed.
+//!
+//! If the previous iteration's `wgmma` is still reading its slot, the free one is the slot before.
+//! An iteration then starts the copies of `s - 2` iterations later first, and waits for its own
+//! after that, so as many are in flight. With a producer, an iteration only waits and hands back.
 
-use tilewright_ir::{Diagnostic, Op, Region};
+use tilewright_ir::{Diagnostic, Loop, NodeId, Op, Region, ValueId};
 
+use super::bulk::Ring;
 use super::control::Counter;
 use super::expr::C;
 use super::function::Emitter;
@@ -19,43 +24,105 @@ pub struct Pipeline<'a> {
     copies: &'a Region,
     /// The variable that holds the slot which this iteration reads.
     slot: C,
+    /// If the copy engine makes any of the copies.
+    ring: Option<Ring>,
+    /// The dots that run on into the next iteration.
+    overlapped: Vec<NodeId>,
     is_async: bool,
+    /// Whether `wgmma` reads what threads copy.
+    needs_fence: bool,
     /// The stores that end an iteration, each with its line of Rust.
     deferred: Vec<(Option<u32>, String)>,
 }
 
+impl Pipeline<'_> {
+    /// The slot that comes `count` after the current one.
+    fn slot_after(&self, count: u32) -> C {
+        let (slot, behind) = (&self.slot, C::from(self.slots - count));
+        match count {
+            0 => slot.clone(),
+            _ => slot
+                .binary("<", &behind)
+                .choose(&(slot.clone() + count), &slot.binary("-", &behind)),
+        }
+    }
+
+    fn release(&self, slot: C) -> Option<String> {
+        self.ring.as_ref()?.release(slot)
+    }
+}
+
 impl<'a> Emitter<'a> {
-    /// Starts the first copies of a loop with this `body`, if it is pipelined.
+    /// Starts the first copies of the loop at `node`, if it is pipelined.
     pub(super) fn fill_pipeline(
         &mut self,
+        node: NodeId,
         counter: &Counter,
-        body: &Region,
+        looped: &Loop,
     ) -> Result<Option<Pipeline<'a>>, Diagnostic> {
         let kernel = self.facts.kernel;
         let Some(&Op::Pipelined { ahead, in_flight, ref copies }) =
-            body.nodes.first().map(|&it| &kernel.nodes[it].op)
+            looped.body.nodes.first().map(|&it| &kernel.nodes[it].op)
         else {
             return Ok(None);
         };
-        let slot = C::atom(self.names.fresh(&format!("{}_slot", kernel.loop_name(counter.var))));
-        let rings = kernel.filled_buffers(copies).into_iter().map(|it| kernel.buffers[it].slots);
-        let (slots, deferred) = (rings.min().unwrap_or(1), Vec::new());
-        let mut pipeline =
-            Pipeline { slots, ahead, in_flight, copies, slot, is_async: false, deferred };
-        let stage = C::atom(self.local("stage"));
-        let header =
-            format!("_Pragma(\"unroll 1\") for (int {stage} = 0; {stage} < {ahead}; ++{stage})");
-        self.repeated(&header, |this| {
-            let at = this.ahead(counter.var, counter.lo.clone(), stage.clone(), &counter.hi);
-            this.copy(&mut pipeline, counter, at, &Ahead { slot: &stage, may_defer: false })
-        })?;
-        self.code.plain(format!("int {} = 0;", pipeline.slot));
-        for &node in &copies.nodes {
-            let Op::Stage { buffer, .. } = &kernel.nodes[node].op else { continue };
-            let tile = self.buffers.get_mut(buffer).expect("buffers are declared first");
+        let (ring, buffers) = (self.rings.get(&node).cloned(), kernel.filled_buffers(copies));
+        let slots = buffers.iter().map(|&it| kernel.buffers[it].slots).min().unwrap_or(1);
+        let name = kernel.loop_name(counter.var);
+        let slot = match &ring {
+            Some(ring) => ring.slot.clone(),
+            None => C::atom(self.names.fresh(&format!("{name}_slot"))),
+        };
+        let overlapped = self.overlapped_dots(looped, &copies.nodes);
+        self.overlapped.extend(&overlapped);
+        if !overlapped.is_empty() {
+            self.notes.push(format!("Each dot over `{name}` runs on while the next is issued."));
+        }
+        let mut pipeline = Pipeline {
+            slots,
+            ahead: ahead - u32::from(!overlapped.is_empty()),
+            in_flight,
+            copies,
+            slot,
+            ring,
+            overlapped,
+            is_async: false,
+            needs_fence: copies.nodes.iter().any(|&it| self.feeds_warpgroups(it)),
+            deferred: Vec::new(),
+        };
+        if self.facts.producer.is_none() && pipeline.ahead > 0 {
+            // The IR leaves these buffers for a producer to guard, and the general path has none.
+            if self.facts.scheduled.gpu.warp_specialize {
+                self.barrier();
+            }
+            self.start_first_copies(&mut pipeline, counter)?;
+        }
+        if pipeline.ring.is_none() {
+            self.code.plain(format!("int {} = 0;", pipeline.slot));
+        }
+        for buffer in buffers {
+            let tile = self.buffers.get_mut(&buffer).expect("buffers are declared first");
             tile.base = pipeline.slot.clone() * tile.layout.elements();
         }
         Ok(Some(pipeline))
+    }
+
+    fn start_first_copies(
+        &mut self,
+        pipeline: &mut Pipeline<'a>,
+        counter: &Counter,
+    ) -> Result<(), Diagnostic> {
+        let (stage, ahead) = (C::atom(self.local("stage")), pipeline.ahead);
+        let header =
+            format!("_Pragma(\"unroll 1\") for (int {stage} = 0; {stage} < {ahead}; ++{stage})");
+        let slot = match &pipeline.ring {
+            Some(ring) => (ring.slot.clone() + stage.clone()) % ring.slots,
+            None => stage.clone(),
+        };
+        self.repeated(&header, |this| {
+            let at = this.ahead(counter.var, counter.lo.clone(), stage, &counter.hi);
+            this.copy(pipeline, counter, at, &Ahead { slot: &slot, may_defer: false })
+        })
     }
 
     /// Opens the iteration that starts at `at`.
@@ -65,17 +132,39 @@ impl<'a> Emitter<'a> {
         counter: &Counter,
         at: &C,
     ) -> Result<(), Diagnostic> {
-        let (slot, ahead) = (pipeline.slot.clone(), pipeline.ahead);
+        if self.facts.producer.is_none() {
+            let waits_first = pipeline.overlapped.is_empty();
+            if waits_first {
+                self.wait_for_threads(pipeline);
+            } else {
+                self.barrier();
+            }
+            let free = pipeline.slot_after(pipeline.ahead);
+            let free = self.constant("int", &format!("{at}_free_slot"), free);
+            let at = self.ahead(counter.var, at.clone(), pipeline.ahead.into(), &counter.hi);
+            self.copy(pipeline, counter, at, &Ahead { slot: &free, may_defer: waits_first })?;
+            let by_threads = |&node: &NodeId| {
+                matches!(self.facts.kernel.nodes[node].op, Op::Stage { .. }) && !self.is_bulk(node)
+            };
+            if !waits_first && pipeline.copies.nodes.iter().any(by_threads) {
+                self.wait_for_threads(pipeline);
+            }
+        }
+        if let Some(ring) = &pipeline.ring {
+            self.code.statement(ring.wait_until_full());
+        }
+        Ok(())
+    }
+
+    /// Waits until every thread's copies for this iteration have landed.
+    fn wait_for_threads(&mut self, pipeline: &Pipeline<'a>) {
         if pipeline.is_async {
             self.code.statement(format!("tw::wait_for_copies<{}>();", pipeline.in_flight));
         }
+        if pipeline.needs_fence {
+            self.code.statement("tw::fence_async();");
+        }
         self.barrier();
-        let behind = C::from(pipeline.slots.saturating_sub(ahead));
-        let free = slot.binary("<", &behind);
-        let free = free.choose(&slot.binary("+", &ahead.into()), &slot.binary("-", &behind));
-        let free = self.constant("int", &format!("{at}_free_slot"), free);
-        let at = self.ahead(counter.var, at.clone(), ahead.into(), &counter.hi);
-        self.copy(pipeline, counter, at, &Ahead { slot: &free, may_defer: true })
     }
 
     /// Starts the copies of the iteration that starts at `at`, if the loop gets that far.
@@ -94,7 +183,9 @@ impl<'a> Emitter<'a> {
         self.code.open(&is_reached);
         self.conditionally(|this| {
             this.bind(var, at.clone(), &counter.hi);
-            for &node in &pipeline.copies.nodes {
+            let (in_bulk, others): (Vec<_>, Vec<_>) =
+                pipeline.copies.nodes.iter().partition(|&&node| this.is_bulk(node));
+            for node in others {
                 if !matches!(kernel.nodes[node].op, Op::Stage { .. }) {
                     this.nodes(&[node])?;
                     continue;
@@ -112,7 +203,10 @@ impl<'a> Emitter<'a> {
                     }
                 }
             }
-            Ok::<(), Diagnostic>(())
+            pipeline
+                .ring
+                .iter()
+                .try_for_each(|ring| this.elect_to_fetch(&in_bulk, ring, ahead.slot))
         })?;
         self.code.close();
         self.code.rust_line = line;
@@ -122,18 +216,47 @@ impl<'a> Emitter<'a> {
         Ok(())
     }
 
-    /// Ends an iteration.
-    pub(super) fn turn_pipeline(&mut self, pipeline: &Pipeline<'a>) {
+    /// Ends the iteration that starts at `at`.
+    pub(super) fn turn_pipeline(&mut self, pipeline: &Pipeline<'a>, counter: &Counter, at: &C) {
+        if pipeline.overlapped.is_empty() {
+            self.code.statement(pipeline.release(pipeline.slot.clone()).unwrap_or_default());
+        } else {
+            let running = pipeline.overlapped.len();
+            self.code.statement(format!("tw::wait_for_products<{running}>();"));
+            self.release_previous(pipeline, at.binary(">", &counter.lo));
+        }
         for (line, store) in &pipeline.deferred {
             self.code.rust_line = *line;
             self.code.statement(store);
         }
         let (slot, last) = (&pipeline.slot, pipeline.slots - 1);
-        self.code.plain(format!("{slot} = {slot} == {last} ? 0 : {slot} + 1;"));
+        self.code.plain(match &pipeline.ring {
+            Some(ring) => ring.turn(),
+            None => format!("{slot} = {slot} == {last} ? 0 : {slot} + 1;"),
+        });
     }
 
-    /// After the loop only empty groups of copies remain, which a later pipeline must not count.
-    pub(super) fn drain_pipeline(&mut self, pipeline: &Pipeline<'a>) {
+    fn release_previous(&mut self, pipeline: &Pipeline<'a>, there_is_one: C) {
+        if let Some(release) = pipeline.release(pipeline.slot_after(pipeline.slots - 1)) {
+            self.code.statement(format!("if ({there_is_one}) {release}"));
+        }
+    }
+
+    /// Follows the loop, whose variables are the arrays `carried`.
+    pub(super) fn drain_pipeline(
+        &mut self,
+        pipeline: &Pipeline<'a>,
+        counter: &Counter,
+        carried: &[(ValueId, &str)],
+    ) {
+        let kernel = self.facts.kernel;
+        if !pipeline.overlapped.is_empty() {
+            let is_sum =
+                |value| pipeline.overlapped.iter().any(|&it| kernel.nodes[it].results[0] == value);
+            self.wait_for_products(carried.iter().filter(|it| is_sum(it.0)).map(|it| it.1));
+            self.release_previous(pipeline, counter.lo.binary("<", &counter.hi));
+        }
+        // Only empty groups of copies remain, which a later pipeline must not count.
         if pipeline.is_async {
             self.code.plain("tw::wait_for_copies<0>();");
         }

@@ -12,7 +12,7 @@ typedef unsigned long long u64;
 #define each(i, count) each_by(i, count, 1)
 #define TW_INLINE __device__ __forceinline__
 
-extern __shared__ __align__(128) u8 shared[];
+extern __shared__ __align__(1024) u8 shared[];
 
 namespace tw {
 
@@ -238,6 +238,27 @@ template <int Pitch, int Chunk, int RowsPerPhase, int Phases> TW_INLINE int swiz
     my_column += column % span;
     const int mine = my_row * Pitch + (my_column ^ my_row / RowsPerPhase % Phases * Chunk);
     return mine + (row / period * period * Pitch + column / span * span);
+}
+
+//# in_panels
+// The same for a tile that is cut into panels of `Rows` rows, each `Pitch` elements wide.
+template <int Rows, int Pitch, int Chunk, int RowsPerPhase, int Phases> TW_INLINE int in_panels(u32 my_row, int row, u32 my_column, int column) {
+    my_column += column % Pitch;
+    const int within = swizzle<Pitch, Chunk, RowsPerPhase, Phases>(my_row, row, my_column % Pitch, 0);
+    return my_column / Pitch * (Rows * Pitch) + within + column / Pitch * (Rows * Pitch);
+}
+
+//# trade
+// `Count` lanes that lie `Stride` apart each have that many parts in `run`. The n-th ends with everyone's n-th part.
+template <int Stride, int Count, class T, int N> TW_INLINE void trade(Run<T, N>& run) {
+    constexpr int words = N * sizeof(T) / 4, part = words / Count;
+    _Pragma("unroll") for (int bit = 1; bit < Count; bit *= 2) each(i, words) if (!(i / part & bit)) {
+        const bool is_upper = threadIdx.x & Stride * bit;
+        u32 &low = run.words[i], &high = run.words[i + part * bit];
+        const u32 theirs = __shfl_xor_sync(~0u, is_upper ? low : high, Stride * bit);
+        low = is_upper ? theirs : low;
+        high = is_upper ? high : theirs;
+    }
 }
 
 //# copy_async commit_copies wait_for_copies

@@ -1,19 +1,20 @@
-//! The helpers that generated code calls. `prelude.cuh` has a section for each, which opens with
-//! `//#` and the names that it defines, and may use only earlier ones.
+//! The helpers that generated code calls. `prelude.cuh` and `hopper.cuh` have a section for each,
+//! which opens with `//#` and the names that it defines, and may use only earlier ones.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use super::code::identifiers;
+use super::warpgroup;
 
-const PRELUDE: &str = include_str!("prelude.cuh");
+const PRELUDE: &str = concat!(include_str!("prelude.cuh"), "\n", include_str!("hopper.cuh"));
 
 /// `functions`, after the helpers that they need.
 pub(crate) fn with_prelude(functions: &str) -> String {
-    let mut wanted: HashSet<&str> =
-        functions.split("tw::").skip(1).filter_map(|rest| identifiers(rest).next()).collect();
+    let called = functions.split("tw::").skip(1).filter_map(|rest| identifiers(rest).next());
+    let mut wanted: BTreeSet<&str> = called.collect();
+    let mut kept: Vec<String> = wanted.iter().filter_map(|name| warpgroup::helper(name)).collect();
     let mut sections: Vec<&str> = PRELUDE.split("//# ").collect();
     let opening = sections.remove(0);
-    let mut kept = Vec::new();
     for (names, text) in sections.iter().rev().filter_map(|section| section.split_once('\n')) {
         if identifiers(names).any(|name| wanted.contains(name)) {
             let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));

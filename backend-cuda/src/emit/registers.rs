@@ -25,6 +25,13 @@ pub struct Offset {
     pub common: C,
 }
 
+impl Offset {
+    /// A position that is the same in every thread.
+    pub fn common(common: C) -> Self {
+        Self { mine: 0.into(), common }
+    }
+}
+
 /// The loops that visit a thread's elements, in runs along one axis.
 pub struct Runs {
     /// `each(..) ` for each axis with several runs.
@@ -199,7 +206,16 @@ impl Emitter<'_> {
         self.scope.held.push(Held { value, layout, name });
     }
 
-    fn held(&self, value: ValueId, layout: &Layout) -> Option<&Held> {
+    /// As [`hold`](Self::hold), for what the last line declares. A scalar may be for the other role
+    /// of `warp_specialize` alone, and is then left out.
+    pub fn hold_unless_unused(&mut self, value: ValueId, layout: Layout, name: String) {
+        if layout == Layout::default() {
+            self.code.drop_unless_used(&name);
+        }
+        self.hold(value, layout, name);
+    }
+
+    pub fn held(&self, value: ValueId, layout: &Layout) -> Option<&Held> {
         self.scope.held.iter().rev().find(|held| held.value == value && held.layout == *layout)
     }
 

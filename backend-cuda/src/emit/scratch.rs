@@ -5,7 +5,7 @@
 //! over them. An exchange writes, waits at a barrier and reads. It also waits first, unless
 //! some other barrier is certain to lie between it and the last reads of its place.
 
-use tilewright_ir::{CHUNK, Diagnostic, words};
+use tilewright_ir::{CHUNK, Diagnostic, Scheduled, words};
 
 use super::code::Mark;
 use super::function::Emitter;
@@ -15,6 +15,8 @@ const SMALL: u32 = 1024;
 const ALL_SMALL: u32 = 2048;
 /// A conversion takes several passes rather than more memory than this, or than the buffers had.
 const LARGE: u32 = 32 * 1024;
+/// `wgmma` and the copy engine swizzle by address, in a pattern that repeats at this many bytes.
+const SWIZZLE_PERIOD: u32 = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Area {
@@ -44,6 +46,8 @@ pub struct SharedMemory {
     arrays: Vec<(String, String, Area, u32)>,
     /// The bytes of each area.
     sizes: [u32; 4],
+    /// Of each array that is not small.
+    alignment: u32,
     buffers_released: bool,
     /// Whether some thread may still be reading the large area.
     is_busy: bool,
@@ -51,6 +55,14 @@ pub struct SharedMemory {
 }
 
 impl SharedMemory {
+    pub fn new(scheduled: &Scheduled) -> Self {
+        let dots = scheduled.kernel.dots();
+        let is_swizzled_by_address = !scheduled.gpu.tma.is_empty()
+            || dots.iter().any(|(dot, _)| matches!(scheduled.warpgroup_dot(dot), Some(Ok(_))));
+        let alignment = if is_swizzled_by_address { SWIZZLE_PERIOD } else { CHUNK as u32 };
+        Self { alignment, ..Self::default() }
+    }
+
     pub fn release_buffers(&mut self) {
         self.buffers_released = true;
         self.is_busy = true;
@@ -61,10 +73,11 @@ impl SharedMemory {
     }
 
     fn start(&self, area: Area) -> u32 {
+        let after_small = self.size(Area::Small).next_multiple_of(self.alignment);
         match area {
             Area::Small => 0,
-            Area::Buffers | Area::OverBuffers => self.size(Area::Small),
-            Area::Large => self.size(Area::Small) + self.size(Area::Buffers),
+            Area::Buffers | Area::OverBuffers => after_small,
+            Area::Large => after_small + self.size(Area::Buffers),
         }
     }
 }
@@ -74,11 +87,12 @@ impl Emitter<'_> {
     pub fn allocate(&mut self, area: Area, requests: Vec<Request>) -> Vec<String> {
         let is_reused = matches!(area, Area::Large | Area::OverBuffers);
         let mut end = if is_reused { 0 } else { self.memory.size(area) };
+        let alignment = if area == Area::Small { CHUNK as u32 } else { self.memory.alignment };
         let mut names = Vec::new();
         for (wanted, ty, bytes) in requests {
             let name = self.names.fresh(&wanted);
             self.memory.arrays.push((name.clone(), ty, area, end));
-            end = end.saturating_add(bytes.next_multiple_of(CHUNK as u32));
+            end = end.saturating_add(bytes.next_multiple_of(alignment));
             names.push(name);
         }
         self.memory.sizes[area as usize] = end.max(self.memory.size(area));
@@ -89,11 +103,17 @@ impl Emitter<'_> {
     pub fn begin_exchange(&mut self, requests: Vec<Request>) -> Vec<String> {
         let bytes = requests.iter().map(|(.., bytes)| *bytes).fold(0, u32::saturating_add);
         if bytes <= SMALL && self.memory.size(Area::Small) + bytes <= ALL_SMALL {
+            let barrier = self.synchronization();
             if let Some(innermost) = self.memory.loops.last_mut() {
-                innermost.precautions.push(self.code.statement("__syncthreads();"));
+                innermost.precautions.push(self.code.statement(barrier));
             }
             return self.allocate(Area::Small, requests);
         }
+        self.begin_large_exchange(requests)
+    }
+
+    /// The same in the area that is aligned for `wgmma`.
+    pub fn begin_large_exchange(&mut self, requests: Vec<Request>) -> Vec<String> {
         if self.memory.is_busy {
             self.barrier();
         }
@@ -109,9 +129,17 @@ impl Emitter<'_> {
         self.memory.is_busy = is_busy;
     }
 
+    /// The statement at which all threads that compute meet.
+    pub fn synchronization(&self) -> String {
+        match self.facts.producer {
+            Some(_) => format!("tw::sync_consumers<{}>();", self.facts.threads),
+            None => "__syncthreads();".to_owned(),
+        }
+    }
+
     pub fn barrier(&mut self) {
         self.tally.add(super::tally::Note::Barrier);
-        self.code.statement("__syncthreads();");
+        self.code.statement(self.synchronization());
         self.memory.is_busy = false;
         if let Some(innermost) = self.memory.loops.last_mut().filter(|it| it.branches == 0) {
             innermost.barriers += 1;

@@ -30,20 +30,38 @@ impl SharedTile {
         Self { array, dtype, layout, base: 0.into(), window: None }
     }
 
-    fn offset(&self, position: impl Fn(AxisId) -> Offset) -> C {
-        let SharedLayout { order, pitch, rows_per_phase, phases, .. } = &self.layout;
+    /// The number of the row that has `position` along each other axis.
+    fn row(&self, position: &impl Fn(AxisId) -> Offset) -> Offset {
         let row = |part: fn(Offset) -> C| {
-            let outermost_first = order[1..].iter().rev().filter(|(_, size)| *size > 1);
+            let outermost_first = self.layout.order[1..].iter().rev().filter(|(_, size)| *size > 1);
             outermost_first.fold(C::from(0), |row, &(axis, size)| row * size + part(position(axis)))
         };
-        let (my_row, row) = (row(|it| it.mine), row(|it| it.common));
-        let column = position(self.layout.row_axis());
-        let offset = if *phases > 1 {
-            let chunk = self.layout.chunk();
-            let swizzle = format!("tw::swizzle<{pitch}, {chunk}, {rows_per_phase}, {phases}>");
-            C::call(swizzle, [my_row, row, column.mine, column.common])
+        Offset { mine: row(|it| it.mine), common: row(|it| it.common) }
+    }
+
+    /// Where an element would lie unswizzled. A thread's part of the column must be whole panels.
+    pub fn corner(&self, position: impl Fn(AxisId) -> Offset) -> Offset {
+        let (row, column) = (self.row(&position), position(self.layout.row_axis()));
+        let (pitch, rows) = (self.layout.pitch, self.layout.rows());
+        let within = match self.layout.panels {
+            1 => column.common,
+            _ => column.common.clone() / pitch * (rows * pitch) + column.common % pitch,
+        };
+        Offset { mine: row.mine * pitch + column.mine * rows, common: row.common * pitch + within }
+    }
+
+    fn offset(&self, position: impl Fn(AxisId) -> Offset) -> C {
+        let SharedLayout { pitch, rows_per_phase, phases, panels, .. } = &self.layout;
+        let (row, column) = (self.row(&position), position(self.layout.row_axis()));
+        let shape = format!("{pitch}, {}, {rows_per_phase}, {phases}", self.layout.chunk());
+        let offset = if *phases > 1 || *panels > 1 {
+            let helper = match panels {
+                1 => format!("tw::swizzle<{shape}>"),
+                _ => format!("tw::in_panels<{}, {shape}>", self.layout.rows()),
+            };
+            C::call(helper, [row.mine, row.common, column.mine, column.common])
         } else {
-            (my_row + row) * *pitch + column.mine + column.common
+            (row.mine + row.common) * *pitch + column.mine + column.common
         };
         self.window.as_ref().map_or(offset.clone(), |(start, _)| offset.binary("-", start))
     }
@@ -211,7 +229,7 @@ impl Emitter<'_> {
         self.code.open(format!(
             "_Pragma(\"unroll 1\") for (int {start} = 0; {start} < {end}; {start} += {len})"
         ));
-        self.code.statement(format!("if ({start} > 0) __syncthreads();"));
+        self.code.statement(format!("if ({start} > 0) {}", self.synchronization()));
         self.write_shared(&tile, from, element);
         self.publish();
         let (statement, _) = self.reading(&tile, to, &name, None);
@@ -233,7 +251,11 @@ impl Emitter<'_> {
         for (id, buffer) in kernel.buffers.iter() {
             let order = kernel.buffer_order(id).into_iter().map(|it| (it, self.facts.size(it)));
             let (dtype, arrangement) = (buffer.ty.dtype, scheduled.gpu.arrangement(buffer.tensor));
-            let layout = SharedLayout::new(order.collect(), dtype.bytes() as u32, arrangement);
+            let (order, bytes) = (order.collect(), dtype.bytes() as u32);
+            let layout = match scheduled.panel(id) {
+                Some(width) => SharedLayout::panelled(order, bytes, arrangement, width),
+                None => SharedLayout::new(order, bytes, arrangement),
+            };
             let name = format!("{}_staged", kernel.signature.params[buffer.tensor].name);
             let request =
                 (name, c_type(dtype).to_owned(), layout.bytes() * kernel.buffer_slots(id));
@@ -243,6 +265,12 @@ impl Emitter<'_> {
             };
             self.buffers.insert(id, SharedTile::new(array, dtype, layout));
         }
+    }
+
+    /// Whether `node` is a `Stage` that threads make and `wgmma` reads, which takes a fence.
+    pub fn feeds_warpgroups(&self, node: NodeId) -> bool {
+        matches!(self.facts.kernel.nodes[node].op, Op::Stage { buffer, .. }
+            if !self.is_bulk(node) && !self.facts.scheduled.warpgroup_reads(buffer).is_empty())
     }
 
     /// Whether every use of `value` is by a dot that reads it from memory.

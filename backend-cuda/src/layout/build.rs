@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use tilewright_ir::{AxisId, MatrixDot, WARP};
+use tilewright_ir::{AxisId, MatrixDot, WARP, WarpgroupDot};
 
 use super::{Digit, Digits, Layout, Threads, power_of_two_in};
 
@@ -174,6 +174,29 @@ impl Builder {
 }
 
 impl Layout {
+    /// For the result of `wgmma`. It is that of `mma.sync`, but warps take turns at 16 rows.
+    pub fn of_warpgroups(
+        dot: &WarpgroupDot,
+        sizes: impl IntoIterator<Item = (AxisId, u32)>,
+    ) -> Self {
+        let mut warp = WARP;
+        let along_rows = Strides::take(&mut warp, dot.row_warps);
+        let along_columns = Strides::take(&mut warp, dot.column_groups);
+        let digits = |(axis, size): (AxisId, u32)| {
+            let digits = if axis == dot.matrix.rows {
+                let turns = Digit::Registers(size / (16 * dot.row_warps));
+                vec![Digit::Threads(Self::MATRIX_ROWS), Digit::Registers(2), along_rows, turns]
+            } else if axis == dot.matrix.columns {
+                let eights = Digit::Registers(dot.columns / 8);
+                [Self::matrix_words(2), [eights, along_columns]].concat()
+            } else {
+                vec![Digit::Registers(size)]
+            };
+            (axis, digits.into_iter().collect())
+        };
+        sizes.into_iter().map(digits).collect()
+    }
+
     /// The lanes that hold the eight rows of a piece of a matrix instruction's operand or result.
     pub const MATRIX_ROWS: Threads = Threads { stride: 4, count: 8 };
     /// The lanes that share each such row.

@@ -21,6 +21,8 @@ pub struct SharedLayout {
     pub rows_per_phase: u32,
     /// 1 if nothing is swizzled.
     pub phases: u32,
+    /// The pieces, each `pitch` wide, into which rows are cut. Each has all the rows before the next.
+    pub panels: u32,
 }
 
 impl SharedLayout {
@@ -31,7 +33,20 @@ impl SharedLayout {
         let swizzles = arrangement == Arrangement::Swizzled && row_bytes.is_multiple_of(CHUNK);
         let chunks = if swizzles { (row_bytes / CHUNK) as u32 } else { 1 };
         let phases = power_of_two_in(chunks).min(CHUNKS_PER_LINE);
-        Self { order, element_bytes, pitch, rows_per_phase: CHUNKS_PER_LINE / phases, phases }
+        let rows_per_phase = CHUNKS_PER_LINE / phases;
+        Self { order, element_bytes, pitch, rows_per_phase, phases, panels: 1 }
+    }
+
+    /// As `wgmma` and the copy engine have it: in panels that are `width` elements wide.
+    pub fn panelled(
+        order: Vec<(AxisId, u32)>,
+        element_bytes: u32,
+        arrangement: Arrangement,
+        width: u32,
+    ) -> Self {
+        let mut one = order.clone();
+        one[0].1 = width;
+        Self { panels: order[0].1 / width, order, ..Self::new(one, element_bytes, arrangement) }
     }
 
     /// The arrangement, with rows along any axis, that is cheapest to access in all of `layouts`.
@@ -68,7 +83,11 @@ impl SharedLayout {
 
     /// The elements that it spans, with any padding.
     pub fn elements(&self) -> u32 {
-        self.order[1..].iter().fold(self.pitch, |count, &(_, size)| count * size)
+        self.panels * self.rows() * self.pitch
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.order[1..].iter().map(|&(_, size)| size).product()
     }
 
     pub fn bytes(&self) -> u32 {
@@ -86,7 +105,10 @@ impl SharedLayout {
         let row =
             self.order[1..].iter().rev().fold(0, |row, &(of, size)| row * size + position(of));
         let phase = row / self.rows_per_phase % self.phases;
-        row * self.pitch + (position(self.row_axis()) ^ (phase * self.chunk()))
+        let column = position(self.row_axis());
+        let panel = if self.panels > 1 { column / self.pitch } else { 0 };
+        (panel * self.rows() + row) * self.pitch
+            + ((column - panel * self.pitch) ^ (phase * self.chunk()))
     }
 
     /// The passes that the first warp's first access takes, which bank conflicts multiply.

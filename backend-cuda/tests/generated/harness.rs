@@ -106,7 +106,14 @@ impl Subject<'_> {
             .unwrap_or_else(|error| panic!("{}: {error}", self.describe()));
         assert!(compiled.warnings().is_empty(), "{}: {}", self.describe(), compiled.log);
         let resources = compiled.resources(entry.name()).expect("the assembler reports each entry");
-        assert!(resources.registers <= self.scheduled.registers_per_thread());
+        let gpu = self.scheduled.target.gpu().unwrap();
+        assert!(gpu.resident_blocks(entry.threads(), resources.registers, 0) > 0);
+        assert!(
+            !compiled.log.contains("Performance Loss"),
+            "{}: {}",
+            self.describe(),
+            compiled.log
+        );
         assert!(u64::from(entry.shared_bytes()) <= self.scheduled.target.scratchpad().1);
         (Module::parse(&compiled.ptx).unwrap_or_else(|error| panic!("{error}")), resources)
     }
@@ -203,12 +210,15 @@ impl Subject<'_> {
         let mut log: Vec<u8> =
             PrintFormats::empty_log(256).into_iter().flat_map(u64::to_le_bytes).collect();
         let log_address = device.upload(&log).unwrap();
-        let counters = entry.grid(launch).map(|grid| {
+        let counters = entry.grid(launch).map(|mut grid| {
+            if entry.is_persistent() {
+                grid[0] = grid[0].min(2);
+            }
             let shape = Launch {
                 shared_bytes: entry.shared_bytes(),
                 ..Launch::new(grid, [entry.threads(), 1, 1])
             };
-            let arguments = entry.arguments(launch, log_address).bytes;
+            let arguments = entry.arguments(launch, log_address).for_emulator().unwrap();
             device
                 .launch(module, entry.name(), &shape, &arguments)
                 .unwrap_or_else(|error| panic!("{context}: {error}"))

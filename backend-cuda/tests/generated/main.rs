@@ -4,6 +4,7 @@
 mod efficiency;
 mod examples;
 mod harness;
+mod hopper;
 mod language;
 mod refusals;
 mod steps;

@@ -38,7 +38,7 @@ pub fn apply(
             super::scales::fold_scales(&mut scheduled.kernel);
             remove_unused(&mut scheduled.kernel);
         }
-        super::barriers::place_barriers(&mut scheduled.kernel);
+        super::barriers::place_barriers(&mut scheduled.kernel, scheduled.gpu.warp_specialize);
         verify(&scheduled.kernel)?;
     }
 

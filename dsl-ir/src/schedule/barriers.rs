@@ -11,11 +11,13 @@ use crate::{
     WriteMode,
 };
 
-/// Adds the barriers that `kernel` needs.
-pub(super) fn place_barriers(kernel: &mut Kernel) {
+/// Adds the barriers that `kernel` needs. With a `producer`, pipelines guard their own buffers and
+/// order nothing else.
+pub(super) fn place_barriers(kernel: &mut Kernel, producer: bool) {
     sink_reads(kernel);
     let mut placer = Placer {
         kernel,
+        producer,
         homes: kernel.buffers.ids().map(|id| kernel.buffer_home(id)).collect(),
         before: HashSet::new(),
         carried: HashMap::new(),
@@ -80,6 +82,7 @@ struct Touch<'a> {
 
 struct Placer<'a> {
     kernel: &'a Kernel,
+    producer: bool,
     homes: Arena<BufferId, BufferId>,
     /// The nodes that a barrier precedes.
     before: HashSet<NodeId>,
@@ -108,7 +111,9 @@ impl<'a> Placer<'a> {
                     self.region(otherwise, &mut other);
                     join(pending, other);
                 }
-                Op::Pipelined { copies, .. } => *pending = self.tensor_reads(copies),
+                Op::Pipelined { copies, .. } if !self.producer => {
+                    *pending = self.tensor_reads(copies)
+                }
                 Op::Barrier => pending.clear(),
                 _ => {}
             }
@@ -155,7 +160,9 @@ impl<'a> Placer<'a> {
             access,
             earlier_in: None,
         }));
+        let is_guarded = |buffer| self.producer && self.kernel.buffers[buffer].slots > 1;
         match op {
+            Op::Stage { buffer, .. } | Op::Staged(buffer) if is_guarded(*buffer) => {}
             Op::Stage { buffer, .. } => touches.push(on_buffer(*buffer, Kind::Write)),
             Op::Staged(buffer) => touches.push(on_buffer(*buffer, Kind::Read)),
             // A pipeline's first copies start before its loop does.

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use super::Scheduled;
+use super::occupancy::register_limit;
 use crate::{Access, AxisId, AxisKind, BufferId, DType, Kernel, NodeId, Op, ParamId};
 
 /// Threads in a warp.
@@ -26,6 +27,12 @@ pub struct GpuChoices {
     pub tensor_cores: bool,
     /// Whether `f32` dots may round their operands to run there too.
     pub tf32: bool,
+    /// From `tma`: the tensors whose staged tiles the copy engine fetches.
+    pub tma: Vec<ParamId>,
+    /// Whether threads of their own start the pipelined copies.
+    pub warp_specialize: bool,
+    /// Whether each resident block takes many tiles.
+    pub persistent: bool,
 }
 
 /// How a staged tile's rows lie in shared memory.
@@ -195,7 +202,7 @@ impl Scheduled {
         axes.iter().filter_map(share).fold(1, u64::saturating_mul)
     }
 
-    /// The threads in a block: what `warps` or `register_tile` says, or else enough for the
+    /// The threads that compute in a block: what `warps` or `register_tile` says, or else enough for the
     /// largest tile.
     pub fn threads(&self) -> u32 {
         let kernel = &self.kernel;
@@ -227,11 +234,12 @@ impl Scheduled {
         wanted.clamp(WARP.into(), MAX_THREADS.into()).next_power_of_two() as u32
     }
 
-    /// The registers that each of the block's threads may use.
+    /// The registers that each of those threads may use.
     pub fn registers_per_thread(&self) -> u32 {
-        // Each quarter of a multiprocessor has 16,384, and gives them to a warp 8 at a time.
-        let warps_per_quarter = (self.threads() / WARP).div_ceil(4);
-        (16_384 / WARP / warps_per_quarter / 8 * 8).min(255)
+        let producer = self.producer();
+        let given = producer.and_then(|it| it.registers).map(|(_, given)| given);
+        given
+            .unwrap_or_else(|| register_limit(self.threads() + producer.map_or(0, |it| it.threads)))
     }
 
     /// The bytes of one slot of a staging buffer, with its padding.

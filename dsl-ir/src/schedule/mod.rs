@@ -4,13 +4,17 @@ mod apply;
 mod barriers;
 mod choose;
 mod gpu;
+mod occupancy;
 mod plan;
 mod scales;
+mod warpgroups;
 
 pub use apply::apply;
 pub use choose::{alternatives, check_written};
 pub use gpu::{Arrangement, CHUNK, GpuChoices, MAX_THREADS, MatrixDot, WARP};
 pub use plan::Plan;
+pub(crate) use warpgroups::LONGEST_BOX;
+pub use warpgroups::{HOPPER, Producer, WARPGROUP, WarpgroupDot, swizzled_panel};
 
 use crate::{AxisId, Diagnostic, Expr, Kernel, ParamId, Pos, StepCall, Target};
 

@@ -5,6 +5,7 @@ mod fast_math;
 mod group;
 mod pad;
 mod peel;
+mod persistent;
 mod pipeline;
 mod prefetch;
 mod register_tile;
@@ -15,8 +16,10 @@ mod swizzle;
 mod tensor_cores;
 mod tf32;
 mod tile;
+mod tma;
 mod unroll;
 mod vectorize;
+mod warp_specialize;
 mod warps;
 
 use crate::{Diagnostic, Kernel, Machine, Scheduled, StepCall, Type, words};
@@ -38,6 +41,9 @@ pub static MENU: &[&Step] = &[
     &warps::STEP,
     &register_tile::STEP,
     &tensor_cores::STEP,
+    &tma::STEP,
+    &warp_specialize::STEP,
+    &persistent::STEP,
     &tf32::STEP,
     &fast_math::STEP,
 ];

@@ -1,5 +1,6 @@
 //! `tensor_cores`: before, each thread multiplies and adds one element at a time; after, a warp
-//! multiplies pieces of 16 rows by 8 columns in one instruction.
+//! multiplies pieces of 16 rows by 8 columns in one instruction, or on Hopper four warps multiply 64
+//! rows by up to 256 columns.
 
 use super::{MachineKind, Step};
 use crate::{AxisKind, DType, Diagnostic, MatrixDot, Op, Scheduled, StepCall, words};
@@ -31,13 +32,27 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
         return Err(no_dot_suits(scheduled, call));
     }
     matrices.iter().try_for_each(|matrix| check_sizes(scheduled, matrix, call))?;
-    let shapes = words::distinct(matrices.iter().map(|matrix| format!("16x8x{}", matrix.depth)));
+    let (mut shapes, mut needs) = (Vec::new(), Vec::new());
+    for (dot, matrix) in dots.iter().filter_map(|(dot, _)| Some((dot, scheduled.matrix_dot(dot)?)))
+    {
+        let by_warpgroups = scheduled.warpgroup_dot(dot);
+        shapes.push(match &by_warpgroups {
+            Some(Ok(shared)) => format!("64x{}x{} (`wgmma`)", shared.columns, matrix.depth),
+            _ => format!("16x8x{}", matrix.depth),
+        });
+        needs.extend(by_warpgroups.and_then(Result::err));
+    }
+    let faster = match words::distinct(needs) {
+        needs if needs.is_empty() => String::new(),
+        needs => format!(" The faster `wgmma` would need {}.", needs.join("; and ")),
+    };
     let rest = if matrices.len() < dots.len() {
         " Those that the units cannot take, by their type or for want of a second axis, do not."
     } else {
         ""
     };
-    Ok(format!("Dots run on the tensor cores, in pieces of {}.{rest}", words::list(shapes)))
+    let shapes = words::list(words::distinct(shapes));
+    Ok(format!("Dots run on the tensor cores, in pieces of {shapes}.{rest}{faster}"))
 }
 
 fn no_dot_suits(scheduled: &Scheduled, call: &StepCall) -> Diagnostic {

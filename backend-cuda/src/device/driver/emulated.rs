@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use tilewright_emulator::{Device, Error, Launch, Module};
+use tilewright_emulator::{Device, Error, Launch, Module, Swizzle, TensorMap, TensorType};
 use tilewright_ir::Target;
 
 use super::{Driver, FunctionId, Grid, StreamId};
@@ -47,6 +47,37 @@ impl From<Error> for DeviceError {
     }
 }
 
+impl Arguments {
+    /// The bytes, with each tensor map as the emulator encodes it.
+    pub fn for_emulator(&self) -> std::result::Result<Vec<u8>, Error> {
+        let mut bytes = self.bytes.clone();
+        for (place, map) in &self.tensor_maps {
+            let described = TensorMap {
+                data_type: match map.element_bytes {
+                    1 => TensorType::U8,
+                    2 => TensorType::U16,
+                    4 => TensorType::U32,
+                    _ => TensorType::U64,
+                },
+                global_address: map.address,
+                global_dim: map.lengths.clone(),
+                global_strides: map.strides.clone(),
+                box_dim: map.tile.clone(),
+                element_strides: vec![1; map.tile.len()],
+                swizzle: match map.swizzle_bytes {
+                    32 => Swizzle::B32,
+                    64 => Swizzle::B64,
+                    128 => Swizzle::B128,
+                    _ => Swizzle::None,
+                },
+                fill_with_nan: false,
+            };
+            bytes[place.clone()].copy_from_slice(&described.encode()?);
+        }
+        Ok(bytes)
+    }
+}
+
 impl Driver for Emulated {
     fn allocate(&self, bytes: usize) -> Result<u64> {
         Ok(lock(&self.device).alloc(bytes as u64)?)
@@ -84,7 +115,7 @@ impl Driver for Emulated {
     ) -> Result<Option<Counters>> {
         let (module, name) = lock(&self.functions)[function.0].clone();
         let launch = Launch { shared_bytes, budget, ..Launch::new(blocks, [threads, 1, 1]) };
-        Ok(Some(lock(&self.device).launch(&module, &name, &launch, &arguments.bytes)?))
+        Ok(Some(lock(&self.device).launch(&module, &name, &launch, &arguments.for_emulator()?)?))
     }
 
     fn create_stream(&self) -> Result<StreamId> {

@@ -6,14 +6,15 @@ use std::sync::Mutex;
 
 use cudarc::driver::sys::{
     CUdevice, CUdevice_attribute, CUevent_flags, CUfunction_attribute, CUresult, CUstream,
-    CUstream_flags,
+    CUstream_flags, CUtensorMap, CUtensorMapDataType, CUtensorMapFloatOOBfill,
+    CUtensorMapInterleave, CUtensorMapL2promotion, CUtensorMapSwizzle,
 };
 
 use super::library::{self as cuda, check};
 use super::{Driver, FunctionId, Grid, StreamId};
-use crate::Arguments;
 use crate::device::{Card, Counters, DeviceError, Result, lock};
 use crate::nvrtc::Compiled;
+use crate::{Arguments, TensorMap};
 
 /// A kernel must opt in to more dynamic shared memory than this.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
@@ -93,6 +94,44 @@ impl Real {
         unsafe { cuda::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
         check(act, status)
     }
+
+    fn encode(&self, map: &TensorMap) -> Result<CUtensorMap> {
+        use {CUtensorMapDataType::*, CUtensorMapSwizzle::*};
+        // A copy only moves bits, so the size of an element is all that matters.
+        let element = match map.element_bytes {
+            1 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
+            2 => CU_TENSOR_MAP_DATA_TYPE_UINT16,
+            4 => CU_TENSOR_MAP_DATA_TYPE_UINT32,
+            _ => CU_TENSOR_MAP_DATA_TYPE_UINT64,
+        };
+        let swizzle = match map.swizzle_bytes {
+            32 => CU_TENSOR_MAP_SWIZZLE_32B,
+            64 => CU_TENSOR_MAP_SWIZZLE_64B,
+            128 => CU_TENSOR_MAP_SWIZZLE_128B,
+            _ => CU_TENSOR_MAP_SWIZZLE_NONE,
+        };
+        let (mut encoded, rank) = (CUtensorMap { opaque: [0; 16] }, map.tile.len());
+        // The driver wants a real array of strides, even for rank 1.
+        let (strides, steps) = ([&map.strides[..], &[0]].concat(), vec![1; rank]);
+        // SAFETY: each array has an entry for every axis, and the driver only reads them.
+        self.call("describe a tensor to the copy engine", || unsafe {
+            cuda::cuTensorMapEncodeTiled(
+                &mut encoded,
+                element,
+                rank as u32,
+                ptr::without_provenance_mut(map.address as usize),
+                map.lengths.as_ptr(),
+                strides.as_ptr(),
+                map.tile.as_ptr(),
+                steps.as_ptr(),
+                CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
+                swizzle,
+                CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            )
+        })?;
+        Ok(encoded)
+    }
 }
 
 impl Driver for Real {
@@ -159,10 +198,14 @@ impl Driver for Real {
         stream: StreamId,
         function: FunctionId,
         &Grid { blocks: [x, y, z], threads, shared_bytes, .. }: &Grid,
-        Arguments { bytes, places }: &Arguments,
+        Arguments { bytes, places, tensor_maps }: &Arguments,
     ) -> Result<Option<Counters>> {
-        let value =
-            |place: &std::ops::Range<usize>| bytes[place.clone()].as_ptr().cast_mut().cast();
+        let maps = tensor_maps.iter().map(|(place, map)| Ok((place, self.encode(map)?)));
+        let maps = maps.collect::<Result<Vec<_>>>()?;
+        let value = |place: &std::ops::Range<usize>| match maps.iter().find(|it| it.0 == place) {
+            Some((_, map)) => ptr::from_ref(map).cast_mut().cast(),
+            None => bytes[place.clone()].as_ptr().cast_mut().cast(),
+        };
         let mut values: Vec<*mut c_void> = places.iter().map(value).collect();
         let (function, stream) = (handle(function.0), raw(stream));
         let (values, extra) = (values.as_mut_ptr(), ptr::null_mut());

@@ -1,0 +1,85 @@
+//# uniform
+// The same in every lane, which the assembler cannot otherwise tell.
+TW_INLINE u32 uniform(u32 x) { return __shfl_sync(~0u, x, 0); }
+
+//# elect
+// True in one lane of the warp.
+TW_INLINE bool elect() {
+    u32 is_chosen;
+    asm volatile("{ .reg .pred chosen; elect.sync _|chosen, 0xffffffff; selp.u32 %0, 1, 0, chosen; }" : "=r"(is_chosen));
+    return is_chosen;
+}
+
+//# sync_consumers
+// A barrier for the threads that compute, without the producer.
+template <int Threads> TW_INLINE void sync_consumers() { asm volatile("bar.sync 1, %0;" :: "n"(Threads) : "memory"); }
+
+//# give_registers take_registers
+template <int Kept> TW_INLINE void give_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(Kept)); }
+template <int Wanted> TW_INLINE void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(Wanted)); }
+
+//# fence_async
+// Orders this thread's accesses to shared memory before those of `wgmma` and the copy engine.
+TW_INLINE void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+//# set_up expect wait release
+// An `mbarrier` completes a round when it has had all its arrivals, and all the bytes that they expect.
+template <int Count> TW_INLINE void set_up(u64* barriers, u32 arrivals) {
+    each(i, Count) asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"((u32)__cvta_generic_to_shared(barriers + i)), "r"(arrivals) : "memory");
+    fence_async();
+}
+TW_INLINE void expect(u64* barrier, u32 bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"((u32)__cvta_generic_to_shared(barrier)), "r"(bytes) : "memory");
+}
+// Waits until the latest round with this parity is complete.
+TW_INLINE void wait(u64* barrier, u32 parity) {
+    asm volatile("{ .reg .pred done;\nagain: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n@!done bra again; }"
+        :: "r"((u32)__cvta_generic_to_shared(barrier)), "r"(parity) : "memory");
+}
+// One arrival for the whole warp.
+TW_INLINE void release(u64* barrier) {
+    __syncwarp();
+    asm volatile("{ .reg .pred first; setp.eq.u32 first, %1, 0;\n@first mbarrier.arrive.shared::cta.b64 _, [%0]; }"
+        :: "r"((u32)__cvta_generic_to_shared(barrier)), "r"(threadIdx.x % 32) : "memory");
+}
+
+//# TensorMap fetch
+struct alignas(64) TensorMap { u64 opaque[16]; };
+#if __CUDA_ARCH__ >= 1000
+#define TW_SHARED "shared::cta"
+#else
+#define TW_SHARED "shared::cluster"
+#endif
+#define TW_FETCH(rank, corner, ...) \
+    asm volatile("cp.async.bulk.tensor." #rank "d." TW_SHARED ".global.mbarrier::complete_tx::bytes [%0], [%2, {" corner "}], [%1];" \
+        :: "r"((u32)__cvta_generic_to_shared(to)), "r"((u32)__cvta_generic_to_shared(barrier)), "l"(&map), __VA_ARGS__ : "memory")
+// Starts the copy of the box with this corner, from the last index to the first. Its bytes count on `barrier`.
+template <class... Int> TW_INLINE void fetch(void* to, u64* barrier, const TensorMap& map, Int... corner) {
+    const int at[] = {(int)corner...};
+    if constexpr (sizeof...(Int) == 1) TW_FETCH(1, "%3", "r"(at[0]));
+    else if constexpr (sizeof...(Int) == 2) TW_FETCH(2, "%3, %4", "r"(at[0]), "r"(at[1]));
+    else if constexpr (sizeof...(Int) == 3) TW_FETCH(3, "%3, %4, %5", "r"(at[0]), "r"(at[1]), "r"(at[2]));
+    else if constexpr (sizeof...(Int) == 4) TW_FETCH(4, "%3, %4, %5, %6", "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]));
+    else TW_FETCH(5, "%3, %4, %5, %6, %7", "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]));
+}
+
+//# describe
+// The descriptor of the matrix at `tile[offset]`. `Leading` and `Stride` are PTX's two byte offsets.
+template <int RowBytes, int Leading, int Stride, class T> TW_INLINE u64 describe(const T* tile, int offset) {
+    constexpr u32 swizzle = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : RowBytes == 32 ? 3 : 0;
+    const u32 start = (u32)__cvta_generic_to_shared(tile) >> 4 & 0x3fff;
+    const u32 low = start + (offset * (int)sizeof(T) / 16 + (Leading / 16 % 0x4000 << 16));
+    u64 both;
+    asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "n"(Stride / 16 % 0x4000 | swizzle << 30));
+    return both;
+}
+
+//# pin begin_products commit_products wait_for_products
+// Keeps the compiler from moving work on these registers past the fences and waits around `wgmma`.
+TW_INLINE void pin(float& x) { asm volatile("" : "+f"(x) :: "memory"); }
+TW_INLINE void pin(int& x) { asm volatile("" : "+r"(x) :: "memory"); }
+TW_INLINE void pin(u32& x) { asm volatile("" : "+r"(x) :: "memory"); }
+template <class T, int N> TW_INLINE void pin(T (&array)[N]) { each(i, N) pin(array[i]); }
+TW_INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TW_INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int Running> TW_INLINE void wait_for_products() { asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(Running) : "memory"); }
