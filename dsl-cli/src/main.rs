@@ -3,13 +3,16 @@
 //! Each command is one module that gives a [`Report`] or a [`Failure`]. Both have a form for
 //! people and one for scripts, and `output` prints the one that was asked for.
 
+mod compare;
 mod doctor;
+
 mod emit;
 mod emulate;
 mod explain;
 mod menu;
 mod output;
 mod pip;
+mod profile;
 mod selection;
 mod settings;
 mod setup;
@@ -50,6 +53,10 @@ enum Command {
     Explain(KernelArgs),
     /// Write a kernel's generated code
     Emit(emit::EmitArgs),
+    /// Predict a kernel's time on a target, and say what limits it
+    Profile(profile::ProfileArgs),
+    /// Compare the cost model with timings that were measured on real cards
+    Compare(compare::CompareArgs),
     /// Print a target's figures as a target file, or check one
     Target {
         /// `cpu`, `a100`, `rtx_4090`, ..., or a target file
@@ -70,6 +77,8 @@ fn run(command: &Command, json: bool) -> Result<Report, Failure> {
         Command::Menu => Ok(menu::run()),
         Command::Explain(kernel) => explain::run(kernel),
         Command::Emit(arguments) => emit::run(arguments, json),
+        Command::Profile(arguments) => profile::run(arguments),
+        Command::Compare(arguments) => compare::run(arguments),
         Command::Target { target } => target::run(target),
         Command::Emulate { case_dir } => emulate::run(case_dir),
     }

@@ -6,6 +6,7 @@ use clap::Args;
 use tilewright_ir::{
     Diagnostic, Machine, Scheduled, Target, Variant, alternatives, check_written, words,
 };
+use tilewright_model::Problem;
 
 use crate::output::Failure;
 use crate::settings::Settings;
@@ -38,6 +39,7 @@ impl KernelArgs {
 pub struct Selection {
     pub source: Source,
     pub target: Target,
+    pub settings: Settings,
     pub variants: Vec<(Variant, Result<Vec<Scheduled>, Diagnostic>)>,
 }
 
@@ -52,7 +54,18 @@ impl Selection {
             let found = alternatives(definition, &variant, target, &backend);
             (variant, found.map(|all| possible(all, &settings)))
         });
-        Ok(Self { variants: variants.collect(), source, target })
+        Ok(Self { variants: variants.collect(), source, target, settings })
+    }
+
+    /// The one launch that `--set` describes: its variant, the schedule that it gets, and its shapes.
+    pub fn launch(&self) -> Result<(&Variant, &Scheduled, Problem), Failure> {
+        if let [_, _, ..] = self.variants[..] {
+            let labels = words::names(self.variants.iter().map(|(variant, _)| variant.label()));
+            return Err(format!("choose one variant with `--set`; there are {labels}").into());
+        }
+        let problem = self.settings.problem(&self.variants[0].0.kernel.signature)?;
+        let (variant, scheduled) = self.programs()?[0];
+        Ok((variant, scheduled, problem))
     }
 
     /// Every program with its variant. Fails if no variant has one.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tilewright_ir::{Binding, DType, Definition, Expr, ExprOp, Param, Signature, Variant, words};
+use tilewright_model::Problem;
 
 /// A `bool` stands as 0 or 1. A float is checked and then dropped, since nothing depends on it.
 pub struct Settings(HashMap<String, Binding>);
@@ -46,6 +47,15 @@ impl Settings {
             let labels = words::names(definition.variants.iter().map(Variant::label));
             format!("`--set` matches no variant of `{}`; it has {labels}", definition.name)
         }))
+    }
+
+    /// The launch that these values describe. The error names those that are missing.
+    pub fn problem(&self, signature: &Signature) -> Result<Problem, String> {
+        let value = |name: &str| match self.0.get(name) {
+            Some(&Binding::Extent(value)) => Some(value),
+            _ => None,
+        };
+        Problem::new(signature, value).map_err(|reason| format!("{reason}; see `--set`"))
     }
 
     /// Makes those checks of a launch that the values given so far decide.

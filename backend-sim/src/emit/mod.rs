@@ -14,6 +14,7 @@ mod placement;
 mod prefetch;
 mod prepare;
 mod roles;
+mod tally;
 mod text;
 mod vector;
 
@@ -24,6 +25,7 @@ use self::layout::Layout;
 use self::placement::Placement;
 use self::prefetch::Prefetches;
 use self::prepare::Prepared;
+pub use self::tally::{Sweep, Vectors};
 use self::text::Text;
 
 /// The most working memory that one thread may reserve.

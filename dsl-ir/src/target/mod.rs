@@ -6,11 +6,14 @@ mod chip;
 mod file;
 #[cfg(feature = "target-files")]
 mod keys;
+mod lifetimes;
+mod partitions;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
 pub use chip::Chip;
+pub(crate) use partitions::{check_matrix_engine, check_partitions};
 
 use crate::ScheduleTarget;
 use crate::steps::MachineKind;

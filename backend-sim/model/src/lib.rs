@@ -1,0 +1,24 @@
+//! Tilewright's cost model: how long a scheduled kernel takes on a target, from shapes alone.
+//!
+//! 1. `runs` counts how often a block runs each node, from a few samples of each loop.
+//! 2. `machines` says how many blocks a core holds, and what each node asks of each engine.
+//! 3. `reuse` finds how much of what blocks read misses a cache.
+//! 4. `timing` lays one block's nodes out on the engines, and [`predict`] overlaps blocks in waves.
+//!
+//! Nothing loops over the data, so the time to predict does not grow with the problem.
+
+mod addresses;
+mod constants;
+mod intervals;
+mod machines;
+mod prediction;
+mod problem;
+mod reuse;
+mod runs;
+mod timing;
+mod work;
+
+pub use prediction::{Bottleneck, NodeCost, Prediction, Roofline, predict};
+pub use problem::Problem;
+pub use timing::Event;
+pub use work::{Allocation, Counters, Engine, Occupancy};

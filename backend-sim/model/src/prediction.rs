@@ -1,0 +1,243 @@
+//! From one block's time to a launch's.
+
+use tilewright_ir::{DType, Diagnostic, MapOp, NodeId, Op, Pos, Scheduled, Target};
+
+use crate::constants::OVERLAP;
+use crate::machines;
+use crate::problem::Problem;
+use crate::reuse::Reuse;
+use crate::runs::Runs;
+use crate::timing::{Event, Span, Timer};
+use crate::work::{Allocation, Counters, Description, Engine, Occupancy};
+
+/// An engine that is busy for less than this share of the time is no bottleneck.
+const SATURATED: f64 = 0.6;
+
+/// What the model expects of one launch.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// From the launch to its end, with caches that start empty.
+    pub seconds: f64,
+    /// What most limits it.
+    pub bottleneck: Bottleneck,
+    /// The share of that time for which each of the target's engines is busy, over all cores.
+    pub busy: Vec<(Engine, f64)>,
+    /// The least time that any schedule could take.
+    pub roofline: Roofline,
+    /// Of the whole launch.
+    pub counters: Counters,
+    /// In the launch.
+    pub blocks: f64,
+    /// The cores that share them.
+    pub cores: f64,
+    /// How many blocks each core works on at once.
+    pub occupancy: Occupancy,
+    /// What a block holds in its core's own memory.
+    pub allocations: Vec<Allocation>,
+    /// The part of each node that costs anything.
+    pub nodes: Vec<NodeCost>,
+    /// What was assumed where the kernel's course depends on its data.
+    pub guesses: Vec<(Pos, String)>,
+}
+
+/// What most limits a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Bottleneck {
+    /// It is busy for most of the time.
+    Engine(Engine),
+    /// The engines wait for results, and a core has too few blocks to fill the gaps.
+    Latency,
+    /// Many cores have no block.
+    TooFewBlocks,
+    /// The work takes less time than starting it.
+    Launch,
+}
+
+/// The limits that arithmetic and main memory set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Roofline {
+    /// Each element that is read or written, counted once.
+    pub least_bytes: f64,
+    /// Their time at the memory's peak rate.
+    pub memory_seconds: f64,
+    /// The time of the arithmetic at the peak rates for its types.
+    pub compute_seconds: f64,
+}
+
+/// One node's part of a launch.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NodeCost {
+    /// In the scheduled kernel.
+    pub node: NodeId,
+    /// Its share of the time, going by its busiest engine and by the waits that nothing hides.
+    pub share: f64,
+    /// Of all its runs.
+    pub counters: Counters,
+}
+
+impl Bottleneck {
+    /// What `target` calls it.
+    pub fn name(self, target: Target) -> &'static str {
+        match self {
+            Self::Engine(engine) => engine.name(target).unwrap_or("an engine"),
+            Self::Latency => "latency",
+            Self::TooFewBlocks => "too few blocks",
+            Self::Launch => "launch overhead",
+        }
+    }
+}
+
+impl Roofline {
+    /// The greater of its two times.
+    pub fn seconds(&self) -> f64 {
+        self.memory_seconds.max(self.compute_seconds)
+    }
+}
+
+/// Predicts a launch of `scheduled` on its target. It fails only where the CUDA backend refuses the
+/// schedule.
+pub fn predict(scheduled: &Scheduled, problem: &Problem) -> Result<Prediction, Diagnostic> {
+    Ok(predict_with_timeline(scheduled, problem, false)?.0)
+}
+
+/// With the events of an average block that has a core to itself, if `keeps_events`.
+pub(crate) fn predict_with_timeline(
+    scheduled: &Scheduled,
+    problem: &Problem,
+    keeps_events: bool,
+) -> Result<(Prediction, Vec<Event>), Diagnostic> {
+    let launch = problem.launch();
+    let scheduled = &*machines::as_launched(scheduled, &launch);
+    let (kernel, chip) = (&scheduled.kernel, scheduled.target.chip());
+    let runs = Runs::count(kernel, &launch);
+    let reuse = Reuse::new(scheduled, &runs);
+    let description = machines::describe(scheduled, &runs, &reuse)?;
+    let block = Timer::block(&runs, &description, keeps_events);
+
+    let (hertz, starting) = (chip.clock_mhz as f64 * 1e6, chip.launch_ns as f64 * 1e-9);
+    let each_core = (runs.blocks / description.cores).ceil();
+    let together = (description.occupancy.blocks_per_core as f64).min(each_core).max(1.0);
+    let waves = (each_core / together).floor();
+    let rest = (each_core - waves * together).clamp(0.0, together);
+    // The longest block may start last.
+    let tail = block.cycles * (runs.longest - 1.0) / 2.0;
+    let cycles = waves * wave(&block, together) + wave(&block, rest) + tail;
+    let seconds = starting + cycles.max(block.cycles * runs.longest * each_core.min(1.0)) / hertz;
+
+    let mut nodes = node_costs(&runs, &description, together);
+    let mut counters = Counters::default();
+    nodes.iter().for_each(|node| counters += node.counters);
+    nodes.retain(|node| node.share > 0.0);
+    let cores_used = runs.blocks / each_core.max(1.0) / description.cores;
+    let share = |engine| {
+        let share = block.busy[engine] * each_core / hertz / seconds;
+        let is_shared = matches!(engine, Engine::Memory | Engine::Cache);
+        let rate = match engine {
+            Engine::Memory => counters.memory_bytes / (chip.memory.gb_per_s as f64 * 1e9),
+            _ => counters.cache_bytes / (chip.cache.bytes_per_cycle as f64 * hertz),
+        };
+        let of_the_chip =
+            if is_shared { (rate / seconds).max(share * cores_used) } else { share * cores_used };
+        (engine, if seconds > 0.0 { of_the_chip } else { 0.0 })
+    };
+    let engines = Engine::ALL.into_iter().filter(|engine| engine.name(scheduled.target).is_some());
+    let busy: Vec<(Engine, f64)> = engines.map(share).collect();
+    let bottleneck = match busy.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
+        Some(&(engine, share)) if share >= SATURATED => Bottleneck::Engine(engine),
+        _ if starting >= seconds / 2.0 => Bottleneck::Launch,
+        _ if cores_used < SATURATED => Bottleneck::TooFewBlocks,
+        Some(&(engine, _)) if block.busy.together() * each_core >= SATURATED * cycles * 1.25 => {
+            Bottleneck::Engine(engine)
+        }
+        _ => Bottleneck::Latency,
+    };
+    let least_bytes = reuse.least_bytes();
+    let prediction = Prediction {
+        seconds,
+        bottleneck,
+        busy,
+        roofline: Roofline {
+            least_bytes,
+            memory_seconds: least_bytes / (chip.memory.gb_per_s as f64 * 1e9),
+            compute_seconds: compute_seconds(scheduled, &description, &runs),
+        },
+        counters,
+        blocks: runs.blocks,
+        cores: description.cores,
+        occupancy: description.occupancy,
+        allocations: description.allocations,
+        nodes,
+        guesses: runs.guesses.clone(),
+    };
+    Ok((prediction, block.events))
+}
+
+/// The cycles in which a core does `count` blocks at once. One block takes its own time, and many
+/// take that of their engines; between the two, each fills some of the others' gaps.
+fn wave(block: &Span, count: f64) -> f64 {
+    if count < 1.0 {
+        return 0.0;
+    }
+    let others = block.busy.together().powf(OVERLAP) * (count.powf(OVERLAP) - 1.0);
+    (block.cycles.powf(OVERLAP) + others).powf(1.0 / OVERLAP)
+}
+
+/// The arithmetic in one run of `node`, and the type that it is done in.
+fn flops(runs: &Runs<'_>, node: NodeId) -> Option<(f64, DType)> {
+    let (kernel, node) = (runs.sample.kernel, &runs.sample.kernel.nodes[node]);
+    let (count, operands) = match &node.op {
+        Op::Dot { left, right, .. } => (2.0, vec![*left, *right]),
+        Op::Map(MapOp::Cast, _) => return None,
+        Op::Map(op, operands) => (if *op == MapOp::MulAdd { 2.0 } else { 1.0 }, operands.clone()),
+        Op::Reduce { value, .. } | Op::Scan { value, .. } => (1.0, vec![*value]),
+        _ => return None,
+    };
+    let (axes, dtype) = (kernel.axes_of(&operands), kernel.ty(*operands.last()?).dtype);
+    // Positions and masks are the schedule's business.
+    let is_data = !axes.is_empty() && !matches!(dtype, DType::I64 | DType::Bool);
+    is_data.then(|| (count * runs.elements(&axes), dtype))
+}
+
+fn node_costs(runs: &Runs<'_>, description: &Description, together: f64) -> Vec<NodeCost> {
+    let kernel = runs.sample.kernel;
+    let cost = |node: NodeId| {
+        let (work, mut times) = (&description.works[node], runs.of[node]);
+        if let Op::For(looped) = &kernel.nodes[node].op {
+            times = looped.body.nodes.first().map_or(0.0, |&first| runs.of[first]);
+        }
+        let waits = if work.is_hidden { 0.0 } else { work.latency.max(work.serial) / together };
+        let flops = flops(runs, node).map_or(0.0, |it| it.0);
+        let counters = Counters { flops, ..work.counters }.times(times * runs.blocks);
+        NodeCost { node, share: times * work.busy.most().max(waits), counters }
+    };
+    let mut costs: Vec<NodeCost> = kernel.walk(&kernel.body).into_iter().map(cost).collect();
+    let all: f64 = costs.iter().map(|cost| cost.share).sum();
+    costs.iter_mut().for_each(|cost| cost.share /= all.max(f64::MIN_POSITIVE));
+    costs
+}
+
+/// Dots count at the matrix engine's rate wherever it keeps their accuracy, used or not.
+fn compute_seconds(scheduled: &Scheduled, description: &Description, runs: &Runs<'_>) -> f64 {
+    let (kernel, chip) = (&scheduled.kernel, scheduled.target.chip());
+    let megahertz = if chip.vector.clock_mhz > 0 { chip.vector.clock_mhz } else { chip.clock_mhz };
+    let vector = 2.0 * description.lanes * description.cores * megahertz as f64 * 1e6;
+    let (mut on_matrix, mut on_vector) = (0.0, 0.0);
+    for node in kernel.walk(&kernel.body) {
+        let Some((flops, dtype)) = flops(runs, node) else { continue };
+        let flops = flops * runs.of[node] * runs.blocks;
+        let rounds = dtype == DType::F32 && scheduled.target.gpu().is_some() && !scheduled.gpu.tf32;
+        let is_dot = matches!(kernel.nodes[node].op, Op::Dot { .. });
+        match chip.matrix.gflops.get(dtype).filter(|_| is_dot && !rounds) {
+            Some(gflops) => on_matrix += flops / (gflops as f64 * 1e9),
+            None if dtype == DType::F64 => {
+                on_vector += flops * machines::slowness(scheduled.target, dtype) / vector;
+            }
+            None => on_vector += flops / vector,
+        }
+    }
+    f64::max(on_matrix, on_vector)
+}

@@ -1,0 +1,77 @@
+//! The shapes and scalars that a prediction is for.
+
+use tilewright_ir::limits::{MAX_EXTENTS, MAX_GRID_RANK, MAX_RANK};
+use tilewright_ir::{Arg, Expr, Id, Launch, Signature, TensorDesc, words};
+
+/// A launch without its data.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    args: Vec<Arg>,
+    extents: [i64; MAX_EXTENTS],
+    grid: [(i64, i64); MAX_GRID_RANK],
+}
+
+impl Problem {
+    /// With aligned, row-major tensors. `value` gives each extent and each integer or `bool` scalar
+    /// by its name. The error names those that are missing, or the fact that they break.
+    pub fn new(signature: &Signature, value: impl Fn(&str) -> Option<i64>) -> Result<Self, String> {
+        let mut missing = Vec::new();
+        let mut given =
+            |name: &String| value(name).unwrap_or_else(|| (missing.push(name.clone()), 0).1);
+        let mut extents = [0; MAX_EXTENTS];
+        for (id, extent) in signature.extents.iter() {
+            extents[id.index()] = extent.fixed.unwrap_or_else(|| given(&extent.name));
+        }
+        let scalars = signature.params.iter().map(|(_, param)| {
+            let matters = !param.is_tensor() && !param.dtype.is_float();
+            Arg::Scalar(param.dtype, if matters { given(&param.name) as u64 } else { 0 })
+        });
+        let mut problem = Self { args: scalars.collect(), extents, grid: Default::default() };
+        if !missing.is_empty() {
+            return Err(format!("a prediction needs the value of {}", words::names(missing)));
+        }
+        let mut facts = signature.requires.iter().map(|fact| &fact.holds);
+        if let Some(fact) = facts.find(|&fact| !problem.satisfies(std::slice::from_ref(fact))) {
+            return Err(format!("these values break `requires({})`", signature.show(fact)));
+        }
+        let evaluate = |problem: &Self, expr: &Expr, least: i64| {
+            let value = problem.launch().value(expr).filter(|&value| value >= least);
+            value.ok_or_else(|| {
+                format!("with these values, `{}` is no extent", signature.show(expr))
+            })
+        };
+        for (id, param) in signature.params.iter().filter(|(_, param)| param.is_tensor()) {
+            let (mut shape, mut strides) = ([0; MAX_RANK], [0; MAX_RANK]);
+            let mut stride = 1i64;
+            for (axis, extent) in param.shape().iter().enumerate().rev() {
+                (shape[axis], strides[axis]) = (evaluate(&problem, extent, 0)?, stride);
+                stride = stride.checked_mul(shape[axis]).ok_or_else(|| {
+                    format!("with these values, `{}` has over 2^63 elements", param.name)
+                })?;
+            }
+            let (dtype, rank) = (param.dtype, param.shape().len());
+            problem.args[id.index()] =
+                Arg::Tensor(TensorDesc { address: 0, dtype, rank, shape, strides });
+        }
+        for (place, range) in signature.grid.iter().enumerate() {
+            let lo = evaluate(&problem, &range.lo, i64::MIN)?;
+            problem.grid[place] = (lo, evaluate(&problem, &range.hi, i64::MIN)?.max(lo));
+        }
+        Ok(problem)
+    }
+
+    /// With the shapes, strides and scalars of a real launch.
+    pub fn of_launch(launch: &Launch<'_>) -> Self {
+        Self { args: launch.args.to_vec(), extents: launch.extents, grid: launch.grid }
+    }
+
+    /// Whether a schedule with these `guards` may run it.
+    pub fn satisfies(&self, guards: &[Expr]) -> bool {
+        self.launch().satisfies(guards)
+    }
+
+    /// Its addresses point at nothing.
+    pub fn launch(&self) -> Launch<'_> {
+        Launch { args: &self.args, extents: self.extents, grid: self.grid }
+    }
+}

@@ -1,0 +1,136 @@
+//! How much of what blocks access has to come through a cache from the memory behind it.
+//!
+//! Consecutive blocks make a box in the grid. The largest box whose tensors fit the cache fetches
+//! each element once. If not even the blocks that run together fit, they still share what they read
+//! at the same moment.
+
+use tilewright_ir::{Access, Arena, NodeId, Op, Scheduled};
+
+use crate::intervals::Intervals;
+use crate::runs::Runs;
+
+pub struct Reuse<'a> {
+    scheduled: &'a Scheduled,
+    runs: &'a Runs<'a>,
+    /// Each access, whether it writes, and the bytes of it in an average block.
+    accesses: Vec<(NodeId, &'a Access, bool, f64)>,
+    /// The blocks along each variable of `blocks`.
+    counts: Vec<f64>,
+}
+
+/// What the blocks of a box touch.
+struct Touched {
+    blocks: f64,
+    /// For each access, with each element counted once, and with each counted whenever a block
+    /// comes to it.
+    bytes: Vec<[f64; 2]>,
+    /// Of all tensors.
+    footprint: f64,
+}
+
+impl<'a> Reuse<'a> {
+    pub fn new(scheduled: &'a Scheduled, runs: &'a Runs<'a>) -> Self {
+        let (kernel, launch) = (&scheduled.kernel, runs.sample.launch);
+        let accesses = kernel.walk(&kernel.body).into_iter().filter_map(|node| {
+            let op = &kernel.nodes[node].op;
+            let bytes = runs.shape(op.access()?, 1).bytes * runs.of[node] * runs.inside[node];
+            Some((node, op.access()?, matches!(op, Op::Write { .. }), bytes))
+        });
+        let counts = kernel.grid.iter().zip(launch.grid).map(|(&var, (lo, hi))| {
+            hi.abs_diff(lo).div_ceil(runs.sample.step(var) as u64).max(1) as f64
+        });
+        Self { scheduled, runs, accesses: accesses.collect(), counts: counts.collect() }
+    }
+
+    /// The blocks along each variable in the box of about that many consecutive `blocks`.
+    fn sides(&self, blocks: f64) -> Vec<f64> {
+        let (mut sides, mut rest) = (vec![1.0; self.counts.len()], blocks);
+        let group = self.scheduled.group.map(|(place, count)| (place, f64::from(count)));
+        let loops = self.scheduled.block_order.iter().rev().map(|&place| (place, f64::MAX));
+        for (place, most) in group.into_iter().chain(loops) {
+            let taken = rest.min(most).min(self.counts[place] / sides[place]).max(1.0);
+            sides[place] *= taken;
+            rest /= taken;
+        }
+        sides.into_iter().map(f64::round).collect()
+    }
+
+    fn touched(&self, blocks: f64) -> Touched {
+        let (kernel, launch) = (&self.scheduled.kernel, self.runs.sample.launch);
+        let (sides, mut reach) = (self.sides(blocks), Intervals::new(kernel, launch));
+        reach.over_blocks(sides.iter().enumerate().map(|(place, side)| {
+            let step = self.runs.sample.step(kernel.grid[place]) as f64;
+            let start = |block: f64| launch.grid[place].0.saturating_add((block * step) as i64);
+            let first = ((self.counts[place] - side) / 2.0).floor();
+            (start(first), start(first + side - 1.0))
+        }));
+        let shared = |&(_, access, _, bytes): &(NodeId, &Access, bool, f64)| {
+            let follows = access.index.iter().fold(0, |all, &it| all | self.runs.follows[it]);
+            let apart = sides.iter().enumerate().filter(|(place, _)| follows >> place & 1 == 1);
+            apart.fold(bytes, |bytes, (_, side)| bytes * side)
+        };
+        let mut bytes: Vec<[f64; 2]> = self.accesses.iter().map(|it| [0.0, shared(it)]).collect();
+        let mut footprint = 0.0;
+        for tensor in kernel.signature.params.ids() {
+            let mut most = 0f64;
+            for writes in [false, true] {
+                let mut alike = Vec::from_iter(0..self.accesses.len());
+                alike.retain(|&it| {
+                    self.accesses[it].1.tensor == tensor && self.accesses[it].2 == writes
+                });
+                let all: f64 = alike.iter().map(|&it| bytes[it][1]).sum();
+                if all > 0.0 {
+                    let accesses = Vec::from_iter(alike.iter().map(|&it| self.accesses[it].1));
+                    let distinct = self.hull(&reach, &accesses).min(all);
+                    alike.iter().for_each(|&it| bytes[it][0] = bytes[it][1] * distinct / all);
+                    most = most.max(distinct);
+                }
+            }
+            footprint += most;
+        }
+        Touched { blocks: sides.iter().product(), bytes, footprint }
+    }
+
+    /// The bytes in the least box of one tensor that holds all of `accesses`.
+    fn hull(&self, reach: &Intervals<'_>, accesses: &[&Access]) -> f64 {
+        let tensor = self.runs.tensor(accesses[0]);
+        let side = |(axis, (len, stride)): (usize, (i64, i64))| {
+            let each = accesses.iter().map(|it| reach.of(it.index[axis]).unwrap_or((0, len)));
+            let (lo, hi) = each.fold((len, 0), |all, it| (all.0.min(it.0), all.1.max(it.1)));
+            if stride == 0 {
+                1.0
+            } else {
+                (hi.min(len - 1) as f64 - lo.max(0) as f64 + 1.0).max(0.0)
+            }
+        };
+        tensor.axes().enumerate().map(side).product::<f64>() * tensor.dtype.bytes() as f64
+    }
+
+    /// The bytes that no schedule can avoid moving: each element that is read or written, once.
+    pub fn least_bytes(&self) -> f64 {
+        self.touched(self.runs.blocks).bytes.iter().map(|bytes| bytes[0]).sum()
+    }
+
+    /// For each access, the bytes of one run that miss a cache of `capacity`, which `together`
+    /// blocks use at a time.
+    pub fn misses(&self, capacity: f64, together: f64) -> Arena<NodeId, f64> {
+        let (mut fits, mut too_many) =
+            (together.clamp(1.0, self.runs.blocks.max(1.0)), self.runs.blocks);
+        let mut touched = self.touched(fits);
+        let keeps = touched.footprint <= capacity;
+        let mut tried = too_many;
+        while keeps && too_many > 1.2 * fits {
+            match self.touched(tried) {
+                larger if larger.footprint <= capacity => (fits, touched) = (tried, larger),
+                _ => too_many = tried,
+            }
+            tried = (fits * too_many).sqrt();
+        }
+        let mut misses = self.scheduled.kernel.nodes.map(|_| 0.0);
+        for (&(node, ..), bytes) in self.accesses.iter().zip(touched.bytes) {
+            let runs = touched.blocks * self.runs.of[node];
+            misses[node] = if runs > 0.0 { bytes[usize::from(!keeps)] / runs } else { 0.0 };
+        }
+        misses
+    }
+}

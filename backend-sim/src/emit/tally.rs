@@ -1,0 +1,52 @@
+//! What the emitter chooses for a kernel, for the cost model.
+
+use tilewright_ir::{AxisId, MapOp, NodeId, Scheduled, ValueId};
+
+use super::layout::{Layout, cycles_for_vector};
+use super::roles::{RegisterTile, Roles};
+
+/// How a scheduled kernel uses vectors.
+pub struct Vectors<'a> {
+    scheduled: &'a Scheduled,
+    layout: Layout,
+}
+
+/// A dot as a sweep of register tiles.
+pub struct Sweep {
+    /// The operand that is read a vector at a time.
+    pub right: ValueId,
+    /// The axis that only the other operand has.
+    pub rows: Option<AxisId>,
+    /// The axis that vectors run along.
+    pub columns: Option<AxisId>,
+    /// The rows of a register tile, and the vectors in each.
+    pub piece: (u64, u64),
+}
+
+impl<'a> Vectors<'a> {
+    /// The choices for `scheduled`.
+    pub fn new(scheduled: &'a Scheduled) -> Self {
+        Self { scheduled, layout: Layout::choose(scheduled) }
+    }
+
+    /// The one of a tile's `axes` that vectors run along.
+    pub fn along(&self, axes: &[AxisId]) -> Option<AxisId> {
+        self.layout.vector_axis(axes)
+    }
+
+    /// The dot at `node`, with 512-bit vectors if `is_wide`.
+    pub fn sweep(&self, node: NodeId, is_wide: bool) -> Sweep {
+        let kernel = &self.scheduled.kernel;
+        let roles = Roles::of(kernel, &self.layout, node);
+        let sums = kernel.ty(kernel.nodes[node].results[0]).dtype;
+        let RegisterTile(rows, vectors) =
+            roles.register_tiles(self.scheduled, sums)[usize::from(is_wide)];
+        let Roles { right, columns, .. } = roles;
+        Sweep { right, rows: roles.rows, columns, piece: (rows, vectors) }
+    }
+
+    /// Roughly the instructions that one vector of `op` takes.
+    pub fn instructions(op: MapOp) -> u32 {
+        cycles_for_vector(op)
+    }
+}

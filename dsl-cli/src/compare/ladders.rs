@@ -1,0 +1,83 @@
+//! Published series of matmul kernels, each faster than the one before, with the nearest schedules.
+
+use serde_json::{Value, json};
+use tilewright_ir::Target;
+
+use super::{Matmul, median};
+
+const ROW_MAJOR: [&str; 3] = ["m, k", "k, n", "m, n"];
+const B_TRANSPOSED: [&str; 3] = ["m, k", "n, k", "m, n"];
+const A6000: &str = include_str!("../../../examples/targets/rtx_a6000.toml");
+
+struct Ladder {
+    /// Who measured it, and where it is published.
+    source: &'static str,
+    target: Target,
+    types: [&'static str; 2],
+    size: i64,
+    /// Its name, its measured TFLOP/s, the axes of its tensors, and the steps.
+    rungs: &'static [(&'static str, f64, [&'static str; 3], &'static str)],
+    /// The rungs that the menu cannot express.
+    left_out: &'static str,
+}
+
+#[rustfmt::skip]
+fn ladders(a6000: Target) -> Vec<Ladder> {
+    vec![
+        Ladder {
+            source: "Simon Boehm, siboehm/SGEMM_CUDA", target: a6000, types: ["f32", "f32"], size: 4096,
+            rungs: &[
+                ("Coalesced, not staged", 1.987, ROW_MAJOR, "tile(m = 32, n = 32, k = 1), unroll(k = 4), register_tile(m = 1, n = 1), warps(m = 32)"),
+                ("Staged", 2.980, ROW_MAJOR, "tile(m = 32, n = 32, k = 32), stage(a, b), register_tile(m = 1, n = 1), warps(m = 32)"),
+                ("Register tile, 8x1", 8.475, ROW_MAJOR, "tile(m = 64, n = 64, k = 8), stage(a, b), vectorize(a, b, bytes = 4), register_tile(m = 8, n = 1), warps(m = 8, n = 2)"),
+                ("Register tile, 8x8", 15.972, ROW_MAJOR, "tile(m = 128, n = 128, k = 8), stage(a, b), vectorize(a, b, c, bytes = 4), register_tile(m = 8, n = 8), warps(m = 8)"),
+                ("Vectorised", 18.237, ROW_MAJOR, "tile(m = 128, n = 128, k = 8), stage(a, b), vectorize(a, b, c, bytes = 16), register_tile(m = 8, n = 8), warps(m = 8)"),
+                ("Warp tiles", 21.779, ROW_MAJOR, "tile(m = 128, n = 128, k = 16), stage(a, b), vectorize(a, b, c, bytes = 16), register_tile(m = 8, n = 16), warps(m = 2, n = 2)"),
+            ],
+            left_out: "cuBLAS",
+        },
+        Ladder {
+            source: "spatters/mma-matmul", target: Target::RTX_4090, types: ["f16", "f32"], size: 4096,
+            rungs: &[
+                ("Tensor cores", 29.4, ROW_MAJOR, "tile(m = 32, n = 32, k = 16), warps(m = 2, n = 4), stage(a, b), vectorize(a, b, bytes = 4), tensor_cores"),
+                ("Larger tile", 57.3, ROW_MAJOR, "tile(m = 64, n = 64, k = 16), warps(m = 2, n = 4), stage(a, b), vectorize(a, b, bytes = 4), tensor_cores"),
+                ("Swizzled, 16-byte loads", 127.3, B_TRANSPOSED, "tile(m = 64, n = 64, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), tensor_cores"),
+                ("Three async stages", 137.4, B_TRANSPOSED, "tile(m = 64, n = 64, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), pipeline(k, stages = 3), tensor_cores"),
+                ("Larger tile", 153.6, B_TRANSPOSED, "tile(m = 128, n = 128, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), pipeline(k, stages = 3), tensor_cores"),
+            ],
+            left_out: "cuBLAS",
+        },
+    ]
+}
+
+pub fn compare() -> Result<(String, Value), String> {
+    let (mut text, mut all) = (String::new(), Vec::new());
+    for ladder in ladders(Target::from_toml(A6000).map_err(|error| error.to_string())?) {
+        let Ladder { source, target, types, size, left_out, .. } = ladder;
+        text += &format!(
+            "{} on {target}, at {size}^3, in TFLOP/s ({source})\n\n  predicted   measured   error\n",
+            types[0]
+        );
+        let (mut rungs, mut rates, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        for &(name, measured, axes, steps) in ladder.rungs {
+            let seconds = Matmul { types, axes }.seconds(steps, target, size);
+            let predicted = 2e-12 * (size as f64).powi(3)
+                / seconds.map_err(|why| format!("`{steps}` is refused: {why}"))?;
+            // Of the time, as in the sweep.
+            let error = measured / predicted - 1.0;
+            text += &format!("{predicted:11.1}{measured:11.1}{:+7.0}%  {name}\n", error * 100.0);
+            rungs.push(json!({ "name": name, "steps": steps, "predicted_tflops": predicted, "measured_tflops": measured }));
+            rates.push(predicted);
+            errors.push(error.abs());
+        }
+        let (is_in_order, error) = (rates.is_sorted_by(|a, b| a < b), median(errors));
+        let order = if is_in_order { "In order" } else { "NOT in order" };
+        text += &format!(
+            "\n{order}, with a median error in time of {:.0}%. Left out: {left_out}.\n\n",
+            error * 100.0
+        );
+        all.push(json!({ "source": source, "target": target.name(), "in_order": is_in_order, "median_error": error, "rungs": rungs }));
+    }
+    text.pop();
+    Ok((text, all.into()))
+}
