@@ -7,6 +7,8 @@ pub mod emit;
 pub mod scalar;
 #[cfg(feature = "runtime")]
 pub mod sim;
+#[cfg(feature = "runtime")]
+pub mod workspace;
 
 /// Elements from one row of a tile in scratch to the next. Rows are whole cache lines, and long
 /// ones an odd number of them, so that a column spreads over all of the cache's sets. The emitter

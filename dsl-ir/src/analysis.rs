@@ -93,10 +93,19 @@ impl Kernel {
     /// `value` as the host can compute it at launch, if it can. Where the result does not overflow
     /// the two agree, unless the kernel's own arithmetic wraps.
     pub fn launch_expr(&self, value: ValueId) -> Option<Expr> {
-        self.launch_expr_within(value, &mut 64)
+        self.launch_expr_within(value, None, &mut 64)
     }
 
-    fn launch_expr_within(&self, value: ValueId, budget: &mut u32) -> Option<Expr> {
+    /// `zero` is a variable that is taken to be 0.
+    fn launch_expr_within(
+        &self,
+        value: ValueId,
+        zero: Option<ValueId>,
+        budget: &mut u32,
+    ) -> Option<Expr> {
+        if zero == Some(value) {
+            return Some(Expr::Const(0));
+        }
         *budget = budget.checked_sub(1)?;
         let ty = self.ty(value);
         if !ty.is_scalar() || !matches!(ty.dtype, DType::I64 | DType::U64) {
@@ -106,7 +115,9 @@ impl Kernel {
             Op::Const(Literal::Int(constant)) => return Some(Expr::Const(*constant)),
             Op::Extent(extent) => return Some(Expr::Extent(*extent)),
             Op::Scalar(param) => return Some(Expr::Scalar(*param)),
-            Op::Map(MapOp::Cast, operand) => return self.launch_expr_within(operand[0], budget),
+            Op::Map(MapOp::Cast, operand) => {
+                return self.launch_expr_within(operand[0], zero, budget);
+            }
             Op::Map(MapOp::Add, operands) => (ExprOp::Add, operands),
             Op::Map(MapOp::Sub, operands) => (ExprOp::Sub, operands),
             Op::Map(MapOp::Mul, operands) => (ExprOp::Mul, operands),
@@ -115,8 +126,8 @@ impl Kernel {
             Op::Map(MapOp::Max, operands) => (ExprOp::Max, operands),
             _ => return None,
         };
-        let left = self.launch_expr_within(operands[0], budget)?;
-        Some(Expr::binary(op, left, self.launch_expr_within(operands[1], budget)?))
+        let left = self.launch_expr_within(operands[0], zero, budget)?;
+        Some(Expr::binary(op, left, self.launch_expr_within(operands[1], zero, budget)?))
     }
 
     /// The integer that a simplified kernel gives every element of `value`, if it is a constant.
@@ -156,7 +167,8 @@ impl Kernel {
     }
 
     /// The number of positions that a loop covers in all, or that a `whole` axis has, if the host
-    /// can compute it at launch. For estimates only, as [`launch_expr`](Self::launch_expr) is.
+    /// can compute it at launch. For estimates only, as [`launch_expr`](Self::launch_expr) is. Of a
+    /// loop that is split it gives the first part, which no other exceeds.
     pub fn span(&self, var: LoopVar) -> Option<Expr> {
         let between = |lo: Expr, hi: Expr| match lo {
             Expr::Const(0) => hi,
@@ -168,7 +180,9 @@ impl Kernel {
         }
         self.ops().find_map(|op| match op {
             Op::For(looped) if looped.var == var => {
-                Some(between(self.launch_expr(looped.lo)?, self.launch_expr(looped.hi)?))
+                let part = self.split.as_ref().map(|split| split.part);
+                let bound = |value| self.launch_expr_within(value, part, &mut 256);
+                Some(between(bound(looped.lo)?, bound(looped.hi)?))
             }
             Op::Whole { axis, len } if var == LoopVar::Tiles(*axis) => self.launch_expr(*len),
             _ => None,
@@ -225,6 +239,26 @@ impl Kernel {
             op.operands().into_iter().chain(yields).for_each(|value| counts[value] += 1);
         }
         counts
+    }
+
+    /// Makes all that lies in `region` use `new` in place of `old`. Its own yields stay.
+    pub(crate) fn replace_uses(&mut self, region: &Region, old: ValueId, new: ValueId) {
+        let replace = |value: &mut ValueId| *value = if *value == old { new } else { *value };
+        for node in self.walk(region) {
+            let op = &mut self.nodes[node].op;
+            op.operands_mut().into_iter().for_each(replace);
+            op.regions_mut().into_iter().flat_map(|inner| &mut inner.yields).for_each(replace);
+        }
+    }
+
+    /// Whether the bounds of a loop are written so that it has only whole tiles, as `peel` does.
+    pub fn has_whole_tiles(&self, looped: &Loop) -> bool {
+        let LoopVar::Tiles(axis) = looped.var else { return false };
+        let Some(Op::Map(MapOp::Add, terms)) = self.op_of(looped.hi) else { return false };
+        let Some(Op::Map(MapOp::Mul, factors)) = self.op_of(terms[1]) else { return false };
+        let Some(Op::Map(MapOp::Div, quotient)) = self.op_of(factors[0]) else { return false };
+        let is_size = |value| self.int_constant(value) == Some(self.size(axis) as i64);
+        terms[0] == looped.lo && is_size(factors[1]) && is_size(quotient[1])
     }
 
     /// Edits the node list of every region, inner regions first.

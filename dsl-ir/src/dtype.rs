@@ -123,6 +123,15 @@ pub enum Literal {
 }
 
 impl Literal {
+    /// The constant of type `dtype` whose bits are all zero.
+    pub fn zero(dtype: DType) -> Self {
+        match dtype {
+            DType::Bool => Self::Bool(false),
+            _ if dtype.is_float() => Self::Float(0),
+            _ => Self::Int(0),
+        }
+    }
+
     /// A floating-point constant.
     pub fn float(value: f64) -> Self {
         Self::Float(value.to_bits())

@@ -26,6 +26,23 @@ pub struct Kernel {
     pub axes: Arena<AxisId, Axis>,
     /// Staging buffers, which steps add.
     pub buffers: Arena<BufferId, Buffer>,
+    /// Set by the `split_reduction` step.
+    pub split: Option<Split>,
+}
+
+/// How a team of blocks shares the sums of what was one block. The variable that this adds to
+/// `blocks` is the last, and so are its parameters, which the launch provides: see
+/// [`Workspace`](crate::Workspace).
+#[derive(Clone, Debug, PartialEq, SerBin, DeBin)]
+pub struct Split {
+    /// The variable of `blocks` that tells the blocks of a team apart.
+    pub part: ValueId,
+    /// The blocks in a team.
+    pub parts: u32,
+    /// The first of the parameters: a counter for each team.
+    pub counters: ParamId,
+    /// For each sum, a tensor that holds a tile of this type for each block.
+    pub partials: Vec<(ParamId, Type)>,
 }
 
 /// An operation with the values that it defines.

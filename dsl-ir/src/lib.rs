@@ -31,8 +31,8 @@ pub use definition::{Binding, Definition, Schedule, ScheduleTarget, StepArg, Ste
 pub use diagnostic::{Diagnostic, Location, Pos};
 pub use dtype::{DType, Literal};
 pub use expr::{Expr, ExprOp};
-pub use kernel::{Axis, AxisKind, Buffer, Kernel, Node, Type, Value};
-pub use launch::{Arg, Launch, LaunchError, TensorDesc};
+pub use kernel::{Axis, AxisKind, Buffer, Kernel, Node, Split, Type, Value};
+pub use launch::{Arg, Extended, Launch, LaunchError, TensorDesc, Workspace};
 pub use map_op::{MapOp, Operands};
 pub use op::{
     Access, AxisBound, Loop, LoopVar, Op, PrintPiece, ReduceOp, Region, Unroll, WriteMode,

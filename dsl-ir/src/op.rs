@@ -26,6 +26,9 @@ pub enum Op {
     Index(AxisId),
     /// One of an axis's bounds, as an `i64` scalar.
     Bound(AxisId, AxisBound),
+    /// The size that scheduling will give an axis, as an `i64` scalar. The axis need not be in scope.
+    /// No backend sees this, because it becomes a constant then.
+    Size(AxisId),
     /// The operand, repeated along the axes that only the result has.
     Broadcast(ValueId),
     /// An elementwise operation. The result has all of its operands' axes.
@@ -116,6 +119,15 @@ pub enum Op {
     },
     /// Every thread of the block finishes its earlier accesses before any goes on. No result.
     Barrier,
+    /// Counts this block's arrival, once all of its earlier accesses have finished. Gives a `bool`
+    /// scalar that is true in the last to arrive, which then sees what the others wrote before they
+    /// did, and which resets the counter.
+    Arrive {
+        /// One `u32` of the workspace, which starts as 0.
+        counter: Access,
+        /// How many arrive at that counter.
+        blocks: u32,
+    },
 }
 
 /// A scalar property of an axis.
@@ -265,7 +277,8 @@ macro_rules! operands {
         let mut operands = Vec::new();
         match $op {
             Op::Const(_) | Op::Extent(_) | Op::Scalar(_) | Op::Index(_) | Op::Bound(..) => {}
-            Op::Staged(_) | Op::Pipelined { .. } | Op::Barrier => {}
+            Op::Size(_) | Op::Staged(_) | Op::Pipelined { .. } | Op::Barrier => {}
+            Op::Arrive { counter, .. } => operands.extend(&$($mutability)? counter.index),
             Op::Whole { len: value, .. }
             | Op::Broadcast(value)
             | Op::Reduce { value, .. }

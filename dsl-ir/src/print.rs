@@ -104,6 +104,7 @@ impl Kernel {
             Op::Bound(axis, AxisBound::Start) => format!("start {}", name(axis)),
             Op::Bound(axis, AxisBound::End) => format!("end {}", name(axis)),
             Op::Bound(axis, AxisBound::Len) => format!("len {}", name(axis)),
+            Op::Size(axis) => format!("size {}", name(axis)),
             Op::Broadcast(inner) => format!("broadcast {}", value(inner)),
             Op::Map(op, operands) => format!("{} {}", op.name(), self.show_values(operands)),
             Op::Reduce { op, axis, value: tile } => {
@@ -135,6 +136,9 @@ impl Kernel {
                 format!("pipelined {ahead} ahead, waiting for all but {in_flight}")
             }
             Op::Barrier => "barrier".to_owned(),
+            Op::Arrive { counter, blocks } => {
+                format!("arrive at {} as one of {blocks}", self.show_access(counter, None))
+            }
         }
     }
 

@@ -15,6 +15,16 @@ pub fn simplify(kernel: &mut Kernel) {
     remove_unused(kernel);
 }
 
+/// Fills in what had to wait until every axis had a size.
+pub(crate) fn settle_sizes(kernel: &mut Kernel) {
+    for node in kernel.walk(&kernel.body) {
+        if let Op::Size(axis) = kernel.nodes[node].op {
+            kernel.nodes[node].op = Op::Const(Literal::Int(kernel.size(axis) as i64));
+        }
+    }
+    kernel.shape_workspace();
+}
+
 /// An operation whose result depends on nothing else.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Pure {

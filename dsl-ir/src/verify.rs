@@ -211,6 +211,13 @@ impl<'a> Verifier<'a> {
             }
             Op::Index(axis) => Type::new(DType::I64, [*axis]),
             Op::Bound(axis, _) => self.see(Name::Axis(*axis)).map(|()| Type::scalar(DType::I64))?,
+            Op::Size(_) => Type::scalar(DType::I64),
+            Op::Arrive { counter, blocks } => {
+                let counts = self.access(counter, None)? == Type::scalar(DType::U32);
+                let is_own = kernel.split.as_ref().is_some_and(|it| it.counters == counter.tensor);
+                require(counts && is_own && *blocks >= 1, "an arrival is malformed")?;
+                Type::scalar(DType::Bool)
+            }
             Op::Broadcast(value) => {
                 let ty = kernel.ty(*value);
                 Type::new(ty.dtype, ty.axes.iter().chain(&declared()?.axes).copied())

@@ -12,6 +12,7 @@ mod kernels;
 mod ordering;
 mod staging;
 mod stream;
+mod workspace;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

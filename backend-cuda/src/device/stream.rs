@@ -6,6 +6,7 @@ use tilewright_ir::{Arg, Definition, Launch, Scheduled};
 
 use super::driver::{Grid, StreamId};
 use super::staging::Staged;
+use super::workspace::Kept;
 use super::{Buffer, Counters, Gpu, Result, lock};
 use crate::PrintFormats;
 
@@ -17,6 +18,7 @@ pub struct Stream {
     gpu: Arc<Gpu>,
     pub(super) id: StreamId,
     counters: Mutex<Option<Counters>>,
+    pub(super) workspace: Mutex<Kept>,
 }
 
 /// What a launch needs to know of an argument, beside its [`Arg`].
@@ -49,7 +51,12 @@ impl Stream {
     /// A new stream on `gpu`.
     pub fn new(gpu: &Arc<Gpu>) -> Result<Arc<Self>> {
         let id = gpu.driver.create_stream()?;
-        Ok(Arc::new(Self { gpu: Arc::clone(gpu), id, counters: Mutex::default() }))
+        Ok(Arc::new(Self {
+            gpu: Arc::clone(gpu),
+            id,
+            counters: Mutex::default(),
+            workspace: Mutex::default(),
+        }))
     }
 
     /// The GPU that it is on.
@@ -98,8 +105,11 @@ impl Stream {
                 self.gpu.ordering.acquire(self, tensor.address, operand.is_output)?;
             }
         }
-        // SAFETY: only addresses and strides have changed, to those of copies that outlive the work.
-        unsafe { self.launch(&Job { launch: &Launch { args: &args, ..*job.launch }, ..*job }) }?;
+        self.with_workspace(job.scheduled, &Launch { args: &args, ..*job.launch }, |launch| {
+            // SAFETY: only addresses and strides have changed, to those of copies that outlive the
+            // work, and the launch has gained the workspace that its schedule expects.
+            unsafe { self.launch(&Job { launch, ..*job }) }
+        })?;
         for (copy, _) in staged.iter().filter(|(_, is_output)| *is_output) {
             // SAFETY: the caller's promise.
             unsafe { copy.download() }?;
@@ -147,6 +157,7 @@ impl Drop for Stream {
     fn drop(&mut self) {
         // Its work must end before the GPU unloads the kernels.
         drop(self.synchronize());
+        lock(&self.workspace).release(self);
         // SAFETY: the stream is live, and nothing uses it after this.
         unsafe { self.gpu.driver.destroy_stream(self.id) };
     }

@@ -95,6 +95,8 @@ impl Emitter<'_> {
             }
             Op::Print(pieces) => self.print(pieces),
             Op::Barrier => self.barrier(),
+            Op::Arrive { counter, blocks } => self.arrive(counter, *blocks, node.results[0]),
+            Op::Size(_) => unreachable!("scheduling makes it a constant"),
             Op::Pipelined { .. } => unreachable!("its loop writes it"),
             Op::Const(_) | Op::Extent(_) | Op::Scalar(_) => unreachable!("it is inlined"),
             Op::Index(_) | Op::Bound(..) | Op::Broadcast(_) => unreachable!("it is inlined"),

@@ -5,6 +5,7 @@
 //! are taken by all that compute. Positions beyond a ragged edge hold anything; they are masked
 //! where they could show: in accesses, reductions and dots.
 
+mod arrive;
 mod bulk;
 mod code;
 mod control;

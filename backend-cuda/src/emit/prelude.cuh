@@ -223,6 +223,17 @@ template <class T> TW_INLINE void scatter(T* to, T x) {
 template <class T> TW_INLINE void scatter_add(T* to, T x) { atomicAdd(to, x); }
 template <> TW_INLINE void scatter_add(i64* to, i64 x) { atomicAdd((u64*)to, (u64)x); }
 
+//# arrive
+// Counts a block's arrival, after a barrier. The fences release what the block wrote, and let the last
+// of them acquire what all did. That one resets the counter for the next launch.
+TW_INLINE bool arrive(u32* counter, u32 blocks) {
+    __threadfence();
+    if (atomicAdd(counter, 1u) + 1 < blocks) return false;
+    __threadfence();
+    atomicExch(counter, 0u);
+    return true;
+}
+
 //# prefetch
 TW_INLINE void prefetch(const void* at) {
     asm volatile("prefetch.global.L2 [%0];" :: "l"(__cvta_generic_to_global(at)));

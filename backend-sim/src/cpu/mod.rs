@@ -31,9 +31,11 @@ pub use scratch::Scratch;
 pub use tensor::{Tensor, argument};
 pub use tile::Tile;
 pub use tilewright_ir::Launch;
+use tilewright_ir::Workspace;
 use tilewright_ir::limits::MAX_GRID_RANK;
 
 pub use crate::scalar::{self, bf16, f16};
+use crate::workspace::{self, NoRoom};
 
 /// Work below this many cycles, about 10 µs, is not worth another thread.
 const CYCLES_FOR_A_THREAD: f64 = 25_000.0;
@@ -47,6 +49,8 @@ pub trait Program {
     const SCRATCH_BYTES: usize;
     /// The order in which blocks start.
     const ORDER: Order;
+    /// The bytes of its [`Workspace`], if it has one.
+    const WORKSPACE: &[u8] = &[];
 
     /// Fills in the cut of each variable of `blocks`, and estimates the launch's cycles.
     fn plan(launch: &Launch<'_>, cuts: &mut [Cut]) -> f64;
@@ -64,6 +68,7 @@ pub trait Program {
 pub struct Code {
     scratch_bytes: usize,
     order: Order,
+    workspace: &'static [u8],
     plan: fn(&Launch<'_>, &mut [Cut]) -> f64,
     block: unsafe fn(InstructionSet, &Launch<'_>, &BlockAxes, Scratch),
 }
@@ -110,7 +115,13 @@ impl Code {
             // SAFETY: `Code::run` keeps the promises of `Program::block`.
             with_isa!(level, |isa| unsafe { P::block(isa, launch, axes, scratch) });
         }
-        Self { scratch_bytes: P::SCRATCH_BYTES, order: P::ORDER, plan: P::plan, block: block::<P> }
+        Self {
+            scratch_bytes: P::SCRATCH_BYTES,
+            order: P::ORDER,
+            workspace: P::WORKSPACE,
+            plan: P::plan,
+            block: block::<P>,
+        }
     }
 
     /// Runs every block, on up to `threads` threads and with instructions up to `level`.
@@ -118,7 +129,22 @@ impl Code {
     /// # Safety
     /// `launch` has passed the checks of the signature and the guards that this code was emitted
     /// for. Its tensors are live host memory that nothing else writes, or reads if it is an output.
-    pub unsafe fn run(&self, launch: &Launch<'_>, threads: usize, level: InstructionSet) {
+    pub unsafe fn run(
+        &self,
+        launch: &Launch<'_>,
+        threads: usize,
+        level: InstructionSet,
+    ) -> Result<(), NoRoom> {
+        let read =
+            || Workspace::from_bytes(self.workspace).expect("the emitter is of this version");
+        let needed = (!self.workspace.is_empty()).then(read);
+        // SAFETY: the caller's promise, and the launch now has the workspace that the code expects.
+        workspace::lend(needed, launch, |launch| unsafe { self.run_blocks(launch, threads, level) })
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run), with the workspace among the arguments.
+    unsafe fn run_blocks(&self, launch: &Launch<'_>, threads: usize, level: InstructionSet) {
         let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
         let cuts = &mut cuts[..self.order.places.len()];
         let cycles = (self.plan)(launch, cuts);

@@ -1,6 +1,6 @@
 //! A kernel's arguments, as generated code reaches them.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use tilewright_ir::{Arg, Launch};
@@ -293,6 +293,24 @@ impl<T: Scalar, const D: usize> Tensor<T, D> {
                 }
             }
         }
+    }
+}
+
+impl<const D: usize> Tensor<u32, D> {
+    /// Counts an arrival at `index`, and says whether it is the last of `blocks`. That one sees what
+    /// the others wrote before they arrived, and resets the counter.
+    ///
+    /// # Safety
+    /// The index is in bounds, and during the launch the tensor is only arrived at.
+    #[inline]
+    pub unsafe fn arrive(&self, index: [i64; D], blocks: u32) -> bool {
+        // SAFETY: the caller's promise.
+        let counter = unsafe { AtomicU32::from_ptr(self.at(index)) };
+        let is_last = counter.fetch_add(1, AcqRel) + 1 == blocks;
+        if is_last {
+            counter.store(0, Relaxed);
+        }
+        is_last
     }
 }
 

@@ -156,6 +156,10 @@ impl Emitter<'_> {
                 array(access.index.iter().map(|&index| self.scalar(index))),
                 *fill,
             ),
+            Op::Arrive { counter, blocks } => {
+                let index = array(counter.index.iter().map(|&index| self.scalar(index)));
+                format!("{}.arrive({index}, {blocks})", tensor_name(kernel, counter.tensor))
+            }
             _ => unreachable!("no other operation gives a scalar"),
         };
         self.text.line(format!("let {} = {expression};", value_name(kernel, value, "")));
@@ -341,11 +345,11 @@ impl Emitter<'_> {
                 self.text.line(format!("{next} += 1;"));
             }
             LoopVar::Tiles(axis) => {
-                let name = axis_name(kernel, axis, "axis");
-                self.text.line(format!(
-                    "let {name} = Axis::within({next}, {hi}, {});",
-                    kernel.size(axis)
-                ));
+                let (name, size) = (axis_name(kernel, axis, "axis"), kernel.size(axis));
+                self.text.line(match kernel.has_whole_tiles(looped) {
+                    true => format!("let {name} = Axis {{ start: {next}, len: {size} }};"),
+                    false => format!("let {name} = Axis::within({next}, {hi}, {size});"),
+                });
                 self.text.line(format!("{next} = {name}.end();"));
             }
         }

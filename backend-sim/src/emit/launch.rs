@@ -15,17 +15,21 @@ const WHOLE_LINES: u64 = 64;
 /// What stands in for a length that the host cannot know.
 const UNKNOWN_SPAN: &str = "256.0";
 
-/// Writes `ORDER` and `plan`.
+/// Writes `ORDER`, `WORKSPACE` and `plan`.
 pub(super) fn write(text: &mut Text, scheduled: &Scheduled, layout: &Layout) {
     let kernel = &scheduled.kernel;
     let (places, group) = (array(&scheduled.block_order), scheduled.group);
     text.line(format!("const ORDER: Order = Order {{ places: &{places}, group: {group:?} }};"));
+    if let Some(workspace) = kernel.workspace() {
+        let bytes = workspace.to_bytes();
+        text.line(format!("const WORKSPACE: &[u8] = b\"{}\";", bytes.escape_ascii()));
+    }
     text.line("");
     text.open("fn plan(launch: &Launch<'_>, cuts: &mut [Cut]) -> f64 {");
     let mut fitted = Vec::new();
     for (place, &var) in kernel.grid.iter().enumerate().rev() {
         let LoopVar::Tiles(axis) = var else { continue };
-        let (size, granule) = if scheduled.unsaid.contains(&axis) {
+        let (size, granule) = if scheduled.is_fitted_at_launch(axis) {
             fit(scheduled, layout, axis, &fitted)
         } else {
             (kernel.size(axis).to_string(), 0)

@@ -1,12 +1,13 @@
 //! Steps through the IR for one block at a time.
 
 use tilewright_ir::{
-    Access, Arena, Arg, AxisBound, AxisId, BufferId, Id, Kernel, Launch, Loop, LoopVar, MapOp,
-    Node, Op, PrintPiece, Region, Type, ValueId, words,
+    Access, Arena, Arg, AxisBound, AxisId, Id, Kernel, Launch, LoopVar, MapOp, Node, NodeId, Op,
+    Pos, PrintPiece, Scheduled, Type, ValueId,
 };
 
+use super::grid::describe_block;
 use super::memory::{Memory, Positions};
-use super::scratchpad::{Generation, Scratchpad};
+use super::scratchpad::{CopyId, Scratchpad};
 use super::tiles::{Span, Spans, Tile};
 use super::{Checked, Fault};
 use crate::scalar::{Format, raw};
@@ -15,25 +16,26 @@ use crate::scalar::{Format, raw};
 enum Held {
     Computed(Vec<u64>),
     /// They are read at each use, which is as late as any backend may read them.
-    Staged(BufferId, Generation),
+    Staged(CopyId),
 }
 
 pub(super) struct Block<'a> {
-    kernel: &'a Kernel,
+    pub kernel: &'a Kernel,
     launch: &'a Launch<'a>,
     memory: Memory<'a>,
-    scratchpad: Scratchpad<'a>,
+    pub scratchpad: Scratchpad<'a>,
     spans: Spans,
     values: Arena<ValueId, Held>,
 }
 
 impl<'a> Block<'a> {
-    pub fn new(kernel: &'a Kernel, launch: &'a Launch<'a>, memory: Memory<'a>) -> Self {
+    pub fn new(scheduled: &'a Scheduled, launch: &'a Launch<'a>, memory: Memory<'a>) -> Self {
+        let kernel = &scheduled.kernel;
         Self {
             kernel,
             launch,
             memory,
-            scratchpad: Scratchpad::poisoned(kernel),
+            scratchpad: Scratchpad::new(scheduled),
             spans: Spans(kernel.axes.map(|_| Span::default())),
             values: kernel.values.map(|_| Held::Computed(Vec::new())),
         }
@@ -42,67 +44,53 @@ impl<'a> Block<'a> {
     /// Runs the block whose variables cover `spans`.
     pub fn run(&mut self, spans: &[Span]) -> Result<(), Fault> {
         let kernel = self.kernel;
-        self.scratchpad = Scratchpad::poisoned(kernel);
+        self.scratchpad.poison();
+        self.memory.begin_block(spans);
         for (&var, &span) in kernel.grid.iter().zip(spans) {
             self.bind(var, span);
         }
-        self.region(&kernel.body).map_err(|fault| in_block(fault, kernel, spans))
+        self.nodes(&kernel.body.nodes).map_err(|mut fault| {
+            if !spans.is_empty() {
+                fault.message += &format!(", in {}", describe_block(kernel, spans));
+            }
+            fault
+        })
     }
 
-    fn bind(&mut self, var: LoopVar, span: Span) {
+    pub fn bind(&mut self, var: LoopVar, span: Span) {
         match var {
             LoopVar::Range(index) => self.values[index] = Held::Computed(vec![span.start as u64]),
             LoopVar::Tiles(axis) => self.spans.0[axis] = span,
         }
     }
 
-    fn region(&mut self, region: &Region) -> Result<(), Fault> {
+    pub fn nodes(&mut self, nodes: &[NodeId]) -> Checked {
         let kernel = self.kernel;
-        region.nodes.iter().try_for_each(|&node| self.node(&kernel.nodes[node]))
+        nodes.iter().try_for_each(|&node| self.node(&kernel.nodes[node]))
     }
 
-    fn node(&mut self, node: &Node) -> Result<(), Fault> {
-        let here = |message| Fault { pos: node.pos, message };
+    fn node(&mut self, node: &'a Node) -> Checked {
+        let here = |fault: Fault| fault.at(node.pos);
         match &node.op {
             Op::For(looped) => self.run_loop(looped, node),
             Op::If { condition, then, otherwise } => {
                 let arm =
                     if self.scalar(*condition).map_err(here)? != 0 { then } else { otherwise };
-                self.region(arm)?;
+                self.nodes(&arm.nodes)?;
                 self.assign(&node.results, &arm.yields).map_err(here)
             }
-            // The copies depend on no earlier iteration, so running them late changes no value.
-            Op::Pipelined { copies, .. } => self.region(copies),
-            op => match node.results.first() {
+            _ => match node.results.first() {
                 Some(&result) => {
-                    self.values[result] = self.value(op, self.kernel.ty(result)).map_err(here)?;
+                    self.values[result] = self.value(node, self.kernel.ty(result)).map_err(here)?;
                     Ok(())
                 }
-                None => self.effect(op).map_err(here),
+                None => self.effect(node).map_err(here),
             },
         }
     }
 
-    fn run_loop(&mut self, looped: &Loop, node: &Node) -> Result<(), Fault> {
-        let here = |message| Fault { pos: node.pos, message };
-        let (lo, hi) =
-            (self.scalar(looped.lo).map_err(here)?, self.scalar(looped.hi).map_err(here)?);
-        let size = match looped.var {
-            LoopVar::Range(_) => 1,
-            LoopVar::Tiles(axis) => self.kernel.size(axis),
-        };
-        let body = &looped.body;
-        self.assign(&body.params, &looped.inits).map_err(here)?;
-        for span in Span::between(lo as i64, hi as i64).pieces(size) {
-            self.bind(looped.var, span);
-            self.region(body)?;
-            self.assign(&body.params, &body.yields).map_err(here)?;
-        }
-        self.assign(&node.results, &body.params).map_err(here)
-    }
-
     /// Reads every source before it sets any target, because a loop may swap its values.
-    fn assign(&mut self, targets: &[ValueId], sources: &[ValueId]) -> Checked {
+    pub fn assign(&mut self, targets: &[ValueId], sources: &[ValueId]) -> Checked {
         let copies = sources.iter().map(|&source| Ok(self.tile(source)?.elements.to_vec()));
         for (&target, copy) in targets.iter().zip(copies.collect::<Checked<Vec<_>>>()?) {
             self.values[target] = Held::Computed(copy);
@@ -113,19 +101,19 @@ impl<'a> Block<'a> {
     fn tile(&self, value: ValueId) -> Checked<Tile<'_>> {
         let elements = match &self.values[value] {
             Held::Computed(elements) => elements,
-            Held::Staged(buffer, generation) => self.scratchpad.read(*buffer, *generation)?,
+            Held::Staged(copy) => self.scratchpad.read(*copy)?,
         };
         Ok(Tile { axes: &self.kernel.ty(value).axes, elements })
     }
 
-    fn scalar(&self, value: ValueId) -> Checked<u64> {
+    pub fn scalar(&self, value: ValueId) -> Checked<u64> {
         Ok(self.tile(value)?.elements[0])
     }
 
-    /// The result of `op`, which has type `ty`.
-    fn value(&self, op: &Op, ty: &Type) -> Checked<Held> {
+    /// The result of `node`, which has type `ty`.
+    fn value(&self, node: &Node, ty: &Type) -> Checked<Held> {
         let (spans, dtype_of) = (&self.spans, |value: &ValueId| self.kernel.ty(*value).dtype);
-        Ok(Held::Computed(match op {
+        Ok(Held::Computed(match &node.op {
             Op::Const(literal) => vec![raw::literal(*literal, ty.dtype)],
             Op::Extent(extent) => vec![self.launch.extents[extent.index()] as u64],
             Op::Scalar(param) => match self.launch.args[param.index()] {
@@ -145,47 +133,49 @@ impl<'a> Block<'a> {
             }
             Op::Scan { axis, value } => spans.scan(ty.dtype, self.tile(*value)?, *axis),
             Op::Dot { left, right, axis, acc } => self.dot([*left, *right], *axis, *acc, ty)?,
-            Op::Load { access, fill } => self.load(access, *fill, &ty.axes)?,
+            Op::Load { access, fill } => self.load(access, *fill, &ty.axes, node.pos)?,
             Op::Staged(buffer) => {
-                let generation = self.scratchpad.current(*buffer, &spans.shape(&ty.axes))?;
-                return Ok(Held::Staged(*buffer, generation));
+                return self.scratchpad.current(*buffer, &spans.shape(&ty.axes)).map(Held::Staged);
+            }
+            Op::Arrive { counter, blocks } => {
+                let at = self.positions(counter, &[])?;
+                vec![self.memory.arrive(counter.tensor, &at, *blocks)?.into()]
             }
             _ => unreachable!("the IR is verified"),
         }))
     }
 
-    fn effect(&mut self, op: &Op) -> Checked {
+    fn effect(&mut self, node: &Node) -> Checked {
         let kernel = self.kernel;
-        match op {
+        match &node.op {
             Op::Whole { axis, len } => {
                 let (len, size) = (self.scalar(*len)?, kernel.size(*axis));
                 if len > size {
                     let (name, len) = (&kernel.axes[*axis].name, len as i64);
-                    return Err(format!("`{name}` has {len} positions, but room for {size}"));
+                    return Err(format!("`{name}` has {len} positions, but room for {size}").into());
                 }
                 self.spans.0[*axis] = Span { start: 0, len };
             }
             Op::Write { access, value, mode } => {
                 let axes = kernel.axes_of(&access.index);
                 let values = self.spans.spread(self.tile(*value)?, &axes);
-                self.memory.write(
-                    access.tensor,
-                    &self.positions(access, &axes)?,
-                    &values,
-                    *mode,
-                )?;
+                let at = self.positions(access, &axes)?;
+                self.memory.write(access.tensor, &at, &values, *mode, node.pos)?;
             }
-            Op::Stage { buffer, access, fill } => {
-                let axes = &kernel.buffers[*buffer].ty.axes;
-                let elements = self.load(access, *fill, axes)?;
-                self.scratchpad.stage(*buffer, self.spans.shape(axes), elements);
-            }
+            Op::Stage { .. } => _ = self.stage(node, None)?,
             Op::Print(pieces) => println!("{}", self.line(pieces)?),
-            // A block's threads are not modelled apart, so all of them are always here.
-            Op::Barrier => {}
+            Op::Barrier => self.scratchpad.barrier(),
             _ => unreachable!("the IR is verified"),
         }
         Ok(())
+    }
+
+    /// Starts the copy at `node`, for an `iteration` of a pipeline or for use at once.
+    pub fn stage(&mut self, node: &Node, iteration: Option<u64>) -> Checked<CopyId> {
+        let Op::Stage { buffer, ref access, fill } = node.op else { unreachable!("it is a copy") };
+        let axes = &self.kernel.buffers[buffer].ty.axes;
+        let elements = self.load(access, fill, axes, node.pos)?;
+        self.scratchpad.stage(buffer, iteration, self.spans.shape(axes), elements)
     }
 
     fn map(&self, op: MapOp, operands: &[ValueId], ty: &Type) -> Checked<Vec<u64>> {
@@ -217,9 +207,15 @@ impl<'a> Block<'a> {
         Ok(sums)
     }
 
-    fn load(&self, access: &Access, fill: Option<ValueId>, axes: &[AxisId]) -> Checked<Vec<u64>> {
+    fn load(
+        &self,
+        access: &Access,
+        fill: Option<ValueId>,
+        axes: &[AxisId],
+        pos: Pos,
+    ) -> Checked<Vec<u64>> {
         let fill = fill.map(|fill| self.scalar(fill)).transpose()?;
-        self.memory.read(access.tensor, &self.positions(access, axes)?, fill)
+        self.memory.read(access.tensor, &self.positions(access, axes)?, fill, pos)
     }
 
     fn positions(&self, access: &Access, axes: &[AxisId]) -> Checked<Positions<'_>> {
@@ -243,18 +239,4 @@ impl<'a> Block<'a> {
         }
         Ok(line)
     }
-}
-
-/// Adds to `fault` which block it happened in.
-fn in_block(mut fault: Fault, kernel: &Kernel, spans: &[Span]) -> Fault {
-    let variables = kernel.grid.iter().zip(spans).map(|(&var, span)| match var {
-        LoopVar::Range(_) => format!("`{}` = {}", kernel.loop_name(var), span.start),
-        LoopVar::Tiles(_) => {
-            format!("`{}` = {}..{}", kernel.loop_name(var), span.start, span.end())
-        }
-    });
-    if !spans.is_empty() {
-        fault.message += &format!(", in the block with {}", words::list(variables));
-    }
-    fault
 }

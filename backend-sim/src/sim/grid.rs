@@ -1,6 +1,6 @@
 //! The order in which blocks run.
 
-use tilewright_ir::{Launch, LoopVar, Scheduled};
+use tilewright_ir::{Kernel, Launch, LoopVar, Scheduled, words};
 
 use super::Fault;
 use super::tiles::Span;
@@ -40,4 +40,15 @@ fn split(loops: &[(usize, u64)], spans: &mut [Span], visit: Visit<'_>) -> Result
     }
     spans[place] = whole;
     Ok(())
+}
+
+/// Such as "the block with `b` = 2 and `m` = 0..4".
+pub(super) fn describe_block(kernel: &Kernel, spans: &[Span]) -> String {
+    let variables = kernel.grid.iter().zip(spans).map(|(&var, span)| match var {
+        LoopVar::Range(_) => format!("`{}` = {}", kernel.loop_name(var), span.start),
+        LoopVar::Tiles(_) => {
+            format!("`{}` = {}..{}", kernel.loop_name(var), span.start, span.end())
+        }
+    });
+    format!("the block with {}", words::list(variables))
 }

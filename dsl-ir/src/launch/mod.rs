@@ -4,8 +4,10 @@ mod check;
 mod eval;
 mod explain;
 mod overlap;
+mod workspace;
 
 pub use explain::LaunchError;
+pub use workspace::{Extended, Workspace};
 
 use crate::DType;
 use crate::limits::{MAX_EXTENTS, MAX_GRID_RANK, MAX_RANK};

@@ -1,7 +1,7 @@
 //! Applies one schedule to one variant.
 
 use super::{Backend, Scheduled};
-use crate::simplify::{remove_unused, simplify};
+use crate::simplify::{remove_unused, settle_sizes, simplify};
 use crate::steps::{self, Step};
 use crate::{Diagnostic, Kernel, Op, Schedule, Target, defaults, verify, words};
 
@@ -51,6 +51,7 @@ pub fn apply(
         for (&axis, size) in scheduled.unsaid.iter().zip(sizes) {
             sized.kernel.axes[axis].size = Some(size);
         }
+        settle_sizes(&mut sized.kernel);
         match finish(&mut sized, &applied, backend) {
             Ok(()) => return Ok(sized),
             Err(diagnostic) => refusals.push(diagnostic),

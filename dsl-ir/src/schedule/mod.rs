@@ -38,7 +38,7 @@ pub struct Scheduled {
     pub sentences: Vec<String>,
     /// Further sentences for the plan.
     pub notes: Vec<String>,
-    /// Axes whose size no step gave. On the CPU, a launch may shrink those of `blocks`.
+    /// Axes whose size no step gave.
     pub unsaid: Vec<AxisId>,
     /// Places in [`Kernel::grid`], from the one that changes slowest from block to block.
     pub block_order: Vec<usize>,
@@ -47,6 +47,8 @@ pub struct Scheduled {
     pub group: Option<(usize, u32)>,
     /// From `register_tile`: the positions of each axis that one thread computes at a time.
     pub register_tile: Vec<(AxisId, u32)>,
+    /// Tensors with a load that `hoist` has moved, so that its tile must be kept.
+    pub hoisted: Vec<ParamId>,
     /// Tensors whose next tile is fetched into cache ahead of its use.
     pub prefetched: Vec<ParamId>,
     /// Tensors that are stored past the cache.
@@ -72,6 +74,7 @@ impl Scheduled {
             unsaid: Vec::new(),
             group: None,
             register_tile: Vec::new(),
+            hoisted: Vec::new(),
             prefetched: Vec::new(),
             streamed: Vec::new(),
             fast_math: false,
@@ -82,6 +85,15 @@ impl Scheduled {
     /// The count that `register_tile` gave `axis`.
     pub fn register_count(&self, axis: AxisId) -> Option<u32> {
         self.register_tile.iter().find(|(named, _)| *named == axis).map(|&(_, count)| count)
+    }
+
+    /// Whether each launch may shrink `axis`, to fit its shape and the cores. The CPU does so with
+    /// the variables of `blocks` that have no written size, unless a workspace is laid out by them.
+    pub fn is_fitted_at_launch(&self, axis: AxisId) -> bool {
+        self.target.machine() == crate::Machine::Cpu
+            && self.kernel.axes[axis].kind == crate::AxisKind::Block
+            && self.unsaid.contains(&axis)
+            && self.kernel.split.is_none()
     }
 
     /// The first step called `name`.

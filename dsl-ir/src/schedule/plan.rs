@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Backend, Scheduled, alternatives};
-use crate::{AxisKind, Definition, LoopVar, Machine, Target, words};
+use crate::{Definition, LoopVar, Target, words};
 
 /// What a kernel does on one target, in plain English. It displays as Markdown.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,9 +100,7 @@ fn blocks(scheduled: &Scheduled) -> String {
 
 fn unsaid_sizes(scheduled: &Scheduled) -> Option<String> {
     let kernel = &scheduled.kernel;
-    let is_fitted = |axis: &crate::AxisId| {
-        scheduled.target.machine() == Machine::Cpu && kernel.axes[*axis].kind == AxisKind::Block
-    };
+    let is_fitted = |axis: &crate::AxisId| scheduled.is_fitted_at_launch(*axis);
     let sizes = scheduled.unsaid.iter().map(|axis| {
         let bound = if is_fitted(axis) { "up to " } else { "" };
         format!("`{}` {bound}{}", kernel.axes[*axis].name, kernel.size(*axis))

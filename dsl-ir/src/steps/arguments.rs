@@ -52,7 +52,8 @@ impl Step {
     /// The tensor that `arg` names.
     pub(super) fn tensor(&self, kernel: &Kernel, arg: &StepArg) -> Result<ParamId, Diagnostic> {
         self.bare(arg)?;
-        let tensors = || kernel.signature.params.iter().filter(|(_, param)| param.is_tensor());
+        let params = || kernel.signature.params.iter().filter(|&(id, _)| !kernel.is_workspace(id));
+        let tensors = || params().filter(|(_, param)| param.is_tensor());
         let found = tensors().find(|(_, param)| param.name == arg.name);
         found.map(|(id, _)| id).ok_or_else(|| {
             let known = words::names(tensors().map(|(_, param)| &param.name));

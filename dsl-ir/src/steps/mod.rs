@@ -1,8 +1,11 @@
 //! The menu: one file for each step, and one table that lists them.
 
 mod arguments;
+mod builder;
 mod fast_math;
 mod group;
+mod hoist;
+mod inside;
 mod pad;
 mod peel;
 mod persistent;
@@ -10,6 +13,7 @@ mod pipeline;
 mod prefetch;
 mod register_tile;
 mod reorder;
+mod split_reduction;
 mod stage;
 mod stream;
 mod swizzle;
@@ -30,6 +34,8 @@ pub static MENU: &[&Step] = &[
     &reorder::STEP,
     &group::STEP,
     &unroll::STEP,
+    &hoist::STEP,
+    &split_reduction::STEP,
     &peel::STEP,
     &stage::STEP,
     &pipeline::STEP,

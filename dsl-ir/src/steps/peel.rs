@@ -2,13 +2,15 @@
 //! whole tiles for which each comparison such as `n.index().le(m.index())` is settled, and the
 //! original loop runs the rest.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::{MachineKind, Step, arguments};
+use super::builder::Builder;
+use super::inside::Inside;
+use super::{EVERY_MACHINE, Step, arguments};
 use crate::limits::MAX_NODES;
 use crate::{
     AxisBound, AxisId, BufferId, DType, Diagnostic, Kernel, Literal, Loop, LoopVar, MapOp, NodeId,
-    Op, Pos, Region, Scheduled, StepArg, StepCall, Type, Unroll, ValueId,
+    Op, Region, Scheduled, StepArg, StepCall, Type, Unroll, ValueId,
 };
 
 pub(super) static STEP: Step = Step {
@@ -16,7 +18,7 @@ pub(super) static STEP: Step = Step {
     example: "peel(n)",
     effect: "Runs a loop's interior tiles in a loop of their own, without edge or causal masks.",
     refused: "The loop is not a sequential one over `tiles`, has no tile size yet, or has no mask to drop.",
-    machines: &[MachineKind::Gpu],
+    machines: EVERY_MACHINE,
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
@@ -73,10 +75,12 @@ fn peel(scheduled: &mut Scheduled, node: NodeId, arg: &StepArg) -> Result<(), Di
         return Err(Diagnostic::new(arg.pos, format!("`{name}` has no tile size yet"))
             .help(format!("put `tile({name} = ..)` before this step")));
     };
-    let mut before = Before::new(kernel, node, &looped);
+    let (inside, pos) = (Inside::of(kernel, node), kernel.nodes[node].pos);
+    let mut before = Before { code: Builder::new(kernel, pos), inside };
     let masks = before.masks(axis);
-    let span = before.kernel.int_constant(looped.lo).zip(before.kernel.int_constant(looped.hi));
-    let is_even = size == 1 || span.is_some_and(|(lo, hi)| hi.abs_diff(lo) % u64::from(size) == 0);
+    let [lo, hi] = [looped.lo, looped.hi].map(|bound| before.code.kernel.int_constant(bound));
+    let is_even =
+        size == 1 || lo.zip(hi).is_some_and(|(lo, hi)| hi.abs_diff(lo) % u64::from(size) == 0);
     if masks.is_empty() && is_even {
         let message =
             format!("there is nothing to peel: every tile of `{name}` has all {size} positions");
@@ -85,7 +89,7 @@ fn peel(scheduled: &mut Scheduled, node: NodeId, arg: &StepArg) -> Result<(), Di
         );
     }
     let middle = before.end_of_interior(&looped, size, &masks);
-    let mut added = before.nodes;
+    let Builder { kernel, nodes: mut added, .. } = before.code;
 
     let settled = masks.iter().map(|mask| (mask.node, mask.below)).collect();
     let mut copier = Copier {
@@ -109,11 +113,7 @@ fn peel(scheduled: &mut Scheduled, node: NodeId, arg: &StepArg) -> Result<(), Di
     }
     (looped.lo, looped.inits) = (middle, kernel.nodes[interior].results.clone());
     kernel.nodes[node].op = Op::For(looped);
-    kernel.rewrite_regions(&mut |_, region| {
-        if let Some(place) = region.nodes.iter().position(|&other| other == node) {
-            region.nodes.splice(place..place, added.iter().copied());
-        }
-    });
+    Builder { kernel, pos, nodes: added }.insert_before(node);
     let copied = |(axis, count): &(AxisId, u32)| Some((*axes.get(axis)?, *count));
     let counts: Vec<_> = scheduled.register_tile.iter().filter_map(copied).collect();
     scheduled.register_tile.extend(counts);
@@ -122,59 +122,21 @@ fn peel(scheduled: &mut Scheduled, node: NodeId, arg: &StepArg) -> Result<(), Di
 
 /// Computes scalars just before a loop.
 struct Before<'a> {
-    kernel: &'a mut Kernel,
-    pos: Pos,
-    /// The nodes of the loop's body at any depth, and the axes that the loop and they define.
-    inside: Vec<NodeId>,
-    inner_axes: HashSet<AxisId>,
-    /// The loop's own parameters and variables, and those of the loops in it.
-    bound_inside: HashSet<ValueId>,
-    nodes: Vec<NodeId>,
+    code: Builder<'a>,
+    inside: Inside,
 }
 
-impl<'a> Before<'a> {
-    fn new(kernel: &'a mut Kernel, node: NodeId, looped: &Loop) -> Self {
-        let (inside, pos) = (kernel.walk(&looped.body), kernel.nodes[node].pos);
-        let (mut inner_axes, mut bound_inside) = (HashSet::new(), HashSet::new());
-        for &node in inside.iter().chain([&node]) {
-            match &kernel.nodes[node].op {
-                Op::For(inner) => {
-                    bound_inside.extend(&inner.body.params);
-                    match inner.var {
-                        LoopVar::Tiles(axis) => inner_axes.insert(axis),
-                        LoopVar::Range(index) => bound_inside.insert(index),
-                    };
-                }
-                Op::Whole { axis, .. } => drop(inner_axes.insert(*axis)),
-                _ => {}
-            }
-        }
-        Self { kernel, pos, inside, inner_axes, bound_inside, nodes: Vec::new() }
-    }
-
-    fn add(&mut self, op: Op, dtype: DType) -> ValueId {
-        let node = self.kernel.add_node(op, [Type::scalar(dtype)], self.pos);
-        self.nodes.push(node);
-        self.kernel.nodes[node].results[0]
-    }
-
-    fn constant(&mut self, value: i64) -> ValueId {
-        self.add(Op::Const(Literal::Int(value)), DType::I64)
-    }
-
-    fn map(&mut self, op: MapOp, left: ValueId, right: ValueId) -> ValueId {
-        self.add(Op::Map(op, vec![left, right]), DType::I64)
-    }
-
+impl Before<'_> {
     fn masks(&mut self, axis: AxisId) -> Vec<Mask> {
         let mut masks = Vec::new();
-        for node in self.inside.clone() {
+        for node in self.inside.nodes.clone() {
             let Op::Map(op @ (MapOp::Lt | MapOp::Le | MapOp::Gt | MapOp::Ge), sides) =
-                self.kernel.nodes[node].op.clone()
+                self.code.kernel.nodes[node].op.clone()
             else {
                 continue;
             };
-            let is_position = |&side: &ValueId| self.kernel.op_of(side) == Some(&Op::Index(axis));
+            let is_position =
+                |&side: &ValueId| self.code.kernel.op_of(side) == Some(&Op::Index(axis));
             let Some(side) = sides.iter().position(is_position) else { continue };
             let below = matches!(op, MapOp::Lt | MapOp::Le) == (side == 0);
             let is_inclusive = matches!(op, MapOp::Le | MapOp::Ge) == below;
@@ -183,7 +145,7 @@ impl<'a> Before<'a> {
             if let [Some(first), Some(last)] = ends {
                 masks.push(Mask {
                     node,
-                    limit: self.map(MapOp::Min, first, last),
+                    limit: self.code.map(MapOp::Min, first, last),
                     is_inclusive,
                     below,
                 });
@@ -195,29 +157,31 @@ impl<'a> Before<'a> {
     /// The first or last element of `value`, if it is a scalar or an axis's positions plus one, and
     /// the loop does not change it.
     fn limit(&mut self, value: ValueId, is_last: bool, depth: u32) -> Option<ValueId> {
-        let (ty, depth) = (self.kernel.ty(value).clone(), depth.checked_sub(1)?);
-        let is_inside = self.kernel.values[value].node.is_some_and(|it| self.inside.contains(&it));
-        if ty.is_scalar() && !is_inside {
-            return Some(value).filter(|_| !self.bound_inside.contains(&value));
+        let (ty, depth) = (self.code.kernel.ty(value).clone(), depth.checked_sub(1)?);
+        if ty.is_scalar() && !self.inside.values.contains(&value) {
+            return Some(value);
         }
-        match self.kernel.op_of(value)?.clone() {
-            Op::Index(axis) | Op::Bound(axis, _) if self.inner_axes.contains(&axis) => None,
+        match self.code.kernel.op_of(value)?.clone() {
+            Op::Index(axis) | Op::Bound(axis, _) if self.inside.axes.contains(&axis) => None,
             Op::Index(axis) if is_last => {
-                let (end, one) =
-                    (self.add(Op::Bound(axis, AxisBound::End), ty.dtype), self.constant(1));
-                Some(self.map(MapOp::Sub, end, one))
+                let (end, one) = (
+                    self.code.scalar(Op::Bound(axis, AxisBound::End), ty.dtype),
+                    self.code.constant(1),
+                );
+                Some(self.code.map(MapOp::Sub, end, one))
             }
-            Op::Index(axis) => Some(self.add(Op::Bound(axis, AxisBound::Start), ty.dtype)),
+            Op::Index(axis) => Some(self.code.scalar(Op::Bound(axis, AxisBound::Start), ty.dtype)),
             leaf @ (Op::Const(_) | Op::Extent(_) | Op::Scalar(_) | Op::Bound(..)) => {
-                Some(self.add(leaf, ty.dtype))
+                Some(self.code.scalar(leaf, ty.dtype))
             }
             Op::Map(op, operands) => {
-                let scalars = operands.iter().filter(|&&it| self.kernel.ty(it).is_scalar()).count();
+                let scalars =
+                    operands.iter().filter(|&&it| self.code.kernel.ty(it).is_scalar()).count();
                 let is_shift = matches!(op, MapOp::Add | MapOp::Sub) && scalars == 1;
                 let operands = operands.into_iter().map(|it| self.limit(it, is_last, depth));
                 let operands =
                     operands.collect::<Option<_>>().filter(|_| ty.is_scalar() || is_shift)?;
-                Some(self.add(Op::Map(op, operands), ty.dtype))
+                Some(self.code.scalar(Op::Map(op, operands), ty.dtype))
             }
             _ => None,
         }
@@ -227,15 +191,16 @@ impl<'a> Before<'a> {
     fn end_of_interior(&mut self, looped: &Loop, size: u32, masks: &[Mask]) -> ValueId {
         let mut end = looped.hi;
         for mask in masks {
-            let beyond = self.constant(mask.is_inclusive.into());
-            let limit = self.map(MapOp::Add, mask.limit, beyond);
-            end = self.map(MapOp::Min, end, limit);
+            let beyond = self.code.constant(mask.is_inclusive.into());
+            let limit = self.code.map(MapOp::Add, mask.limit, beyond);
+            end = self.code.map(MapOp::Min, end, limit);
         }
-        let (end, size) = (self.map(MapOp::Max, end, looped.lo), self.constant(size.into()));
-        let span = self.map(MapOp::Sub, end, looped.lo);
-        let tiles = self.map(MapOp::Div, span, size);
-        let covered = self.map(MapOp::Mul, tiles, size);
-        self.map(MapOp::Add, looped.lo, covered)
+        let (end, size) =
+            (self.code.map(MapOp::Max, end, looped.lo), self.code.constant(size.into()));
+        let span = self.code.map(MapOp::Sub, end, looped.lo);
+        let tiles = self.code.map(MapOp::Div, span, size);
+        let covered = self.code.map(MapOp::Mul, tiles, size);
+        self.code.map(MapOp::Add, looped.lo, covered)
     }
 }
 

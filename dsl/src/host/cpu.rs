@@ -95,7 +95,7 @@ impl Runtime for Cpu {
     fn run(&self, call: &Call<'_>) -> Result<(), Error> {
         // SAFETY: a `Call` has passed its checks and borrows its tensors, which are in the host's
         // memory. The code is for its variant and its guards.
-        unsafe { call.cpu_code().run(&call.launch, self.threads, self.instruction_set) };
-        Ok(())
+        unsafe { call.cpu_code().run(&call.launch, self.threads, self.instruction_set) }
+            .map_err(|lack| Error::OutOfMemory { message: lack.to_string() })
     }
 }

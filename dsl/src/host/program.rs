@@ -7,6 +7,7 @@ use tilewright_ir::{
     Arg, DType, Definition, Diagnostic, Expr, Launch, Machine, Pos, Scheduled, alternatives,
 };
 use tilewright_sim::cpu::Code;
+use tilewright_sim::sim::Fault;
 
 use super::device::Home;
 use super::reference::ReferenceRun;
@@ -168,11 +169,14 @@ impl Call<'_> {
         Ok(Arc::clone(chosen.expect("the last alternative has no guards")))
     }
 
-    /// What went wrong at `pos` while the kernel ran.
-    pub(super) fn fault(&self, pos: Pos, message: String) -> Error {
+    /// What stopped the simulator.
+    pub(super) fn fault(&self, Fault { pos, mut message, other }: Fault) -> Error {
         let Definition { name, file, locations, .. } = self.program.definition();
-        let line = locations.get(pos.0 as usize).map_or(0, |location| location.line);
-        Error::Fault { kernel: name.clone(), location: format!("{file}:{line}"), message }
+        let place = |pos: Pos| {
+            format!("{file}:{}", locations.get(pos.0 as usize).map_or(0, |location| location.line))
+        };
+        message.extend(other.map(|other| format!("; the other access is at {}", place(other))));
+        Error::Fault { kernel: name.clone(), location: place(pos), message }
     }
 }
 

@@ -56,6 +56,6 @@ impl Runtime for Sim {
         let scheduled = call.scheduled(self.target)?;
         // SAFETY: a `Call` borrows its tensors, and this device's are in the host's memory too.
         let outcome = unsafe { tilewright_sim::sim::run(&scheduled, &call.launch) };
-        outcome.map_err(|fault| call.fault(fault.pos, fault.message))
+        outcome.map_err(|fault| call.fault(fault))
     }
 }

@@ -69,3 +69,29 @@ pub fn store_then_transpose(
         y.store((b, i, j), between.load((b, j, i)));
     }
 }
+
+#[kernel]
+#[schedule(split_reduction(k = 4))]
+pub fn matmul_in_parts(a: &Tensor<f32, M, K>, b: &Tensor<f32, K, N>, c: &mut Tensor<f32, M, N>) {
+    for (m, n) in blocks((tiles(M), tiles(N))) {
+        let mut acc = full((m, n), 0.0f32);
+        for k in tiles(K) {
+            acc += a.load((m, k)).dot(b.load((k, n)), k);
+        }
+        c.store((m, n), acc);
+    }
+}
+
+/// `y` becomes twice its sum with a row of `x` up to the diagonal, each weighed by the first.
+#[kernel]
+#[schedule(tile(m = 5, n = 4), hoist(x), split_reduction(n = 3), peel(n))]
+pub fn double_triangle_sum(x: &Tensor<i32, M, N>, y: &mut Tensor<i32, M>) {
+    for m in blocks(tiles(M)) {
+        let mut sum = y.load(m);
+        for n in tiles(N) {
+            let weighed = x.load((m, n)) * x.load((m, 0));
+            sum += n.index().le(m.index()).select(weighed, 0).sum_over(n);
+        }
+        y.store(m, sum * 2);
+    }
+}

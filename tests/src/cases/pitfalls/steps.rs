@@ -1,8 +1,8 @@
 //! No step drops or repeats work, and the threads of one block never collide.
 
 use tilewright_test_kernels::steps::{
-    count_in_twos, dot_from, increment_below_diagonal, increment_in_groups, matmul_in_24s,
-    store_then_transpose,
+    count_in_twos, dot_from, double_triangle_sum, increment_below_diagonal, increment_in_groups,
+    matmul_in_24s, matmul_in_parts, store_then_transpose,
 };
 
 use crate::data::each_layout;
@@ -15,6 +15,8 @@ list_cases![
     a_triangle_survives_reordering,
     a_tiny_tile_is_applied_once,
     a_block_reads_what_it_stored,
+    a_split_sum_is_right_each_time,
+    what_follows_a_split_sum_runs_once,
 ];
 
 fn tensor_cores_cover_an_odd_depth(on: &Runner) -> Outcome {
@@ -80,5 +82,32 @@ fn a_block_reads_what_it_stored(on: &Runner) -> Outcome {
         let (x, mut between, mut y) = (data.random(shape), data.output(shape), data.output(shape));
         launch!(on, store_then_transpose(&x.view(), &mut between.view_mut(), &mut y.view_mut()))?;
         y.expect(|[b, i, j]| x[[b, j, i]])
+    })
+}
+
+fn a_split_sum_is_right_each_time(on: &Runner) -> Outcome {
+    each_layout(&|data| {
+        for (len, columns) in [(80, 16), (1100, 3), (0, 70), (5, 0)] {
+            let (a, b) = (data.filled([16, len], 1.0), data.filled([len, columns], 1.0));
+            let mut c = data.output([16, columns]);
+            for _ in 0..2 {
+                launch!(on, matmul_in_parts(&a.view(), &b.view(), &mut c.view_mut()))?;
+                c.expect(|_| len as f64)?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn what_follows_a_split_sum_runs_once(on: &Runner) -> Outcome {
+    each_layout(&|data| {
+        for [rows, columns] in [[33, 30], [7, 3], [4, 0]] {
+            let x = data.each([rows, columns], |[m, n]| (m + 2 * n) as f64);
+            let mut y = data.filled([rows], 7.0);
+            launch!(on, double_triangle_sum(&x.view(), &mut y.view_mut()))?;
+            let sum = |m: usize| (0..columns.min(m + 1)).map(|n| (m + 2 * n) * m).sum::<usize>();
+            y.expect(|[m]| 2.0 * (7 + sum(m)) as f64)?;
+        }
+        Ok(())
     })
 }

@@ -1,0 +1,15 @@
+use tilewright::prelude::*;
+
+#[kernel]
+#[schedule(tile(n = 8), peel(n))]
+fn rows(x: &Tensor<f32, M, 64>, y: &mut Tensor<f32, M>) {
+    for m in blocks(tiles(M)) {
+        let mut sum = full(m, 0.0f32);
+        for n in tiles(64) {
+            sum += x.load((m, n)).sum_over(n);
+        }
+        y.store(m, sum);
+    }
+}
+
+fn main() {}

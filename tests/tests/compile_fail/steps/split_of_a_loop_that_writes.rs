@@ -1,0 +1,16 @@
+use tilewright::prelude::*;
+
+#[kernel]
+#[schedule(split_reduction(n = 4))]
+fn rows(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M>) {
+    for m in blocks(tiles(M)) {
+        let mut sum = full(m, 0.0f32);
+        for n in tiles(N) {
+            y.store(m, 0.0);
+            sum += x.load((m, n)).sum_over(n);
+        }
+        y.store(m, sum);
+    }
+}
+
+fn main() {}

@@ -1,0 +1,18 @@
+use tilewright::prelude::*;
+
+#[kernel]
+#[schedule(split_reduction(n = 4))]
+fn rows(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M>) {
+    for m in blocks(tiles(M)) {
+        let mut sum = full(m, 0.0f32);
+        for _round in 0..3 {
+            for n in tiles(N) {
+                sum += x.load((m, n)).sum_over(n);
+            }
+            sum = sum.sqrt();
+        }
+        y.store(m, sum);
+    }
+}
+
+fn main() {}
