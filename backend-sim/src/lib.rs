@@ -19,5 +19,12 @@ pub const fn row_pitch(len: usize, element_bytes: usize) -> usize {
     (if lines >= 8 { lines | 1 } else { lines }) * 64 / element_bytes
 }
 
-/// With no more rows than this, a dot does not make a transposed copy of its right operand.
-const FEW_ROWS: usize = 8;
+/// Whether a dot whose operands lie along the contracted axis sums along it too. That spares a
+/// transposed copy of the right operand, and costs a sum across lanes for each result.
+#[inline(always)]
+const fn sums_along_depth(rows: usize, depth: usize) -> bool {
+    rows <= 8 || rows <= 32 && depth >= 512
+}
+
+/// The largest tensor that a block sums its `scatter_add`s to in its own memory.
+const TALLY_ELEMENTS: usize = 1 << 15;

@@ -4,7 +4,7 @@ use tilewright::prelude::*;
 
 /// `y = gelu(x * w + bias)`.
 #[kernel]
-#[schedule(target = cpu, tile(m = 516, n = 256, k = 512), stage(w), prefetch(w))]
+#[schedule(target = cpu, tile(n = 128, k = 512), stage(w), prefetch(x, w))]
 pub fn linear_gelu(
     x: &Tensor<f32, M, K>,
     w: &Tensor<f32, K, N>,

@@ -1,5 +1,7 @@
 //! Hints to the processor's caches. Where stable Rust has no way to give one, it is left out.
 
+use super::isa::{InstructionSet, Isa};
+
 /// Bytes in a cache line.
 pub const LINE: usize = 64;
 
@@ -31,10 +33,14 @@ pub fn prefetch_bytes<T>(start: *const T, bytes: usize) {
     }
 }
 
-/// Fetches the part of `row`, which has `len` elements, that falls to the vector at `at`. The row's
-/// quarters take turns, as four streams keep more lines in flight than one.
+/// Fetches a line of `row`, which has `len` elements, such that all have come once `at` has run
+/// through those. With AVX-512 the row's quarters take turns, as on a Xeon four streams keep more
+/// lines in flight than one; on an EPYC with AVX2 they gain nothing.
 #[inline(always)]
-pub fn prefetch_row<T>(row: *const T, len: usize, at: usize) {
+pub fn prefetch_row<I: Isa, T>(_: I, row: *const T, len: usize, at: usize) {
+    if const { !matches!(I::LEVEL, InstructionSet::Avx512) } {
+        return prefetch(row.wrapping_add(at));
+    }
     let line = at * size_of::<T>() / LINE;
     let quarter = (len * size_of::<T>() / 4).next_multiple_of(LINE);
     prefetch(row.wrapping_byte_add((line % 4).wrapping_mul(quarter).wrapping_add(line / 4 * LINE)));

@@ -149,6 +149,18 @@ unsafe fn words<I: Isa>(
 /// # Safety
 /// As for [`copy`].
 pub(super) unsafe fn elements<T: Copy>(from: *const T, to: *mut T, rows: Run, columns: Run) {
+    // SAFETY: the caller's promise. The compiler vectorises a copy with a small constant stride.
+    unsafe {
+        match (columns.from, columns.to) {
+            (2, 1) => each_element(from, to, rows, Run { from: 2, to: 1, ..columns }),
+            (1, 2) => each_element(from, to, rows, Run { from: 1, to: 2, ..columns }),
+            _ => each_element(from, to, rows, columns),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn each_element<T: Copy>(from: *const T, to: *mut T, rows: Run, columns: Run) {
     for row in 0..rows.len as isize {
         for column in 0..columns.len as isize {
             // SAFETY: the caller's promise.

@@ -5,13 +5,11 @@
 use std::f32::consts::{FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 
 use super::LaneOps;
-use super::isa::{Floats, Isa, Mask, MaskOf};
+use super::isa::{Floats, InstructionSet, Isa, Mask, MaskOf, ROUNDER};
 
 /// `ln 2` in two parts; the first times a small whole number is exact.
 const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 const HALF_PI_PARTS: [f32; 3] = [FRAC_PI_2, -4.371_139e-8, -1.715_124_5e-15];
-/// Adding this leaves no bits for a fraction.
-const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 /// `(exp(r) - 1 - r) / r^2`, for `|r| <= ln 2 / 2`.
 const EXP: [f32; 5] = [0.001_387_064_6, 0.008_366_26, 0.041_667_435, 0.166_665_46, 0.499_999_97];
@@ -115,8 +113,12 @@ pub trait Maths: Floats {
 
     #[inline(always)]
     fn exp(self) -> Self {
-        let (rest, power) = reduce_exponent(self.constant(89.0).if_less(self));
-        scale_exponential(rest, power, self.lt(self.constant(-104.0)))
+        if has_shortcut(self, 86.0) {
+            let (rest, rounded) = reduce_exponent(self);
+            return exponential(rest).scale_normal(rounded);
+        }
+        let (rest, rounded) = reduce_exponent(self.constant(89.0).if_less(self));
+        scale_exponential(rest, rounded - self.constant(ROUNDER), self.lt(self.constant(-104.0)))
     }
 
     #[inline(always)]
@@ -135,8 +137,8 @@ pub trait Maths: Floats {
     fn tanh(self) -> Self {
         let one = self.constant(1.0);
         let x = self.constant(10.0).if_less(self.abs());
-        let (rest, power) = reduce_exponent(x + x);
-        let scale = one.scale(power);
+        let (rest, rounded) = reduce_exponent(x + x);
+        let scale = one.scale_normal(rounded);
         let rest_less_one = (rest * rest).mul_add(polynomial(rest, EXP), rest);
         let less_one = rest_less_one.mul_add(scale, scale - one);
         (less_one / (less_one + self.constant(2.0))) ^ (self & self.constant(-0.0))
@@ -146,8 +148,8 @@ pub trait Maths: Floats {
     fn erf(self) -> Self {
         let one = self.constant(1.0);
         let x = self.constant(4.0).if_less(self.abs());
-        let (rest, power) = reduce_exponent(polynomial(x - one, LN_ERFC));
-        let far = one - exponential(rest).scale(power);
+        let (rest, rounded) = reduce_exponent(polynomial(x - one, LN_ERFC));
+        let far = one - exponential(rest).scale_normal(rounded);
         let near = polynomial(x * x, ERF).mul_add(x, x);
         far.or_else(one.lt(x), near) ^ (self & self.constant(-0.0))
     }
@@ -195,18 +197,28 @@ fn polynomial<F: Floats, const N: usize>(x: F, coefficients: [f32; N]) -> F {
     sum
 }
 
-/// `x` as `rest + power * ln 2`, with a whole `power` and the least `rest`.
+/// `x` as `rest + power * ln 2`, with a whole `power` and the least `rest`. Gives `rest`, and
+/// `power + ROUNDER`.
 #[inline(always)]
 fn reduce_exponent<F: Floats>(x: F) -> (F, F) {
-    let power = x.mul_add(x.constant(LOG2_E), x.constant(ROUNDER)) - x.constant(ROUNDER);
+    let rounded = x.mul_add(x.constant(LOG2_E), x.constant(ROUNDER));
+    let power = rounded - x.constant(ROUNDER);
     let rest = power.mul_add(x.constant(-LN_2_PARTS[0]), x);
-    (power.mul_add(x.constant(-LN_2_PARTS[1]), rest), power)
+    (power.mul_add(x.constant(-LN_2_PARTS[1]), rest), rounded)
 }
 
 #[inline(always)]
 fn exponential<F: Floats>(rest: F) -> F {
     let one = rest.constant(1.0);
     polynomial(rest, EXP).mul_add(rest, one).mul_add(rest, one)
+}
+
+/// Whether every lane is within `limit` of 0, if that is worth a branch: AVX2 takes a third fewer
+/// instructions for an exponential that is a normal number.
+#[inline(always)]
+fn has_shortcut<F: Floats>(x: F, limit: f32) -> bool {
+    (const { matches!(<F::Isa as Isa>::LEVEL, InstructionSet::Avx2) })
+        && !(!x.abs().le(x.constant(limit))).any()
 }
 
 /// Lanes that vanish are zeroed before scaling: an underflow would cost a hundred cycles.
@@ -219,7 +231,7 @@ fn scale_exponential<F: Floats>(rest: F, power: F, vanishes: MaskOf<F>) -> F {
 #[inline(always)]
 fn sine<F: Floats>(x: F, quarters: f32, exact: fn(f32) -> f32) -> F {
     let isa = x.isa();
-    if !<F::Isa as Isa>::FUSES || x.gt(x.constant(65_536.0)).bits() != 0 {
+    if !<F::Isa as Isa>::FUSES || x.gt(x.constant(65_536.0)).any() {
         return F::from_lanes(isa, isa.map1(x.to_lanes(), exact));
     }
     let turns = x.mul_add(x.constant(FRAC_2_PI), x.constant(ROUNDER)) - x.constant(ROUNDER);

@@ -10,6 +10,7 @@ mod line;
 mod maths;
 mod pool;
 mod scratch;
+mod tally;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub use lanes::{LaneOps, Lanes, mul_add};
 pub use line::Line;
 pub use maths::Maths;
 pub use scratch::Scratch;
+pub use tally::Tally;
 pub use tensor::{Tensor, argument};
 pub use tile::Tile;
 pub use tilewright_ir::Launch;

@@ -3,7 +3,10 @@
 use std::cell::Cell;
 
 use super::Tile;
-use super::cache::LINE;
+
+/// A load waits for an earlier store to the same place in any page of this size. Large arrays start
+/// near the beginning of one, so scratch starts in the middle.
+const PAGE: usize = 4096;
 
 thread_local! {
     static MEMORY: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -19,11 +22,11 @@ impl Scratch {
     pub(super) fn with(bytes: usize, work: impl FnOnce(Self)) {
         // A thread that is shutting down has lost its memory, and gets some for one launch.
         let mut memory = MEMORY.try_with(Cell::take).unwrap_or_default();
-        if memory.len() < bytes + LINE {
-            memory = vec![0; bytes + LINE];
+        if memory.len() < bytes + PAGE {
+            memory = vec![0; bytes + PAGE];
         }
         let start = memory.as_mut_ptr();
-        work(Self(start.wrapping_add(start.addr().wrapping_neg() % LINE)));
+        work(Self(start.wrapping_add((PAGE / 2).wrapping_sub(start.addr()) % PAGE)));
         _ = MEMORY.try_with(|kept| kept.set(memory));
     }
 

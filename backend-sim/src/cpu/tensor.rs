@@ -53,8 +53,37 @@ impl<T: Scalar, const D: usize> Tensor<T, D> {
         self.start.wrapping_offset(self.offset(index))
     }
 
+    /// How many elements it has, or `usize::MAX` if there are more.
     #[inline(always)]
-    fn contains(&self, index: [i64; D]) -> bool {
+    pub(super) fn elements(&self) -> usize {
+        self.shape.iter().fold(1, |count, &len| count.saturating_mul(len as usize))
+    }
+
+    /// A row-major tensor of the same shape at `start`.
+    #[inline(always)]
+    pub(super) fn dense_at(&self, start: *mut T) -> Self {
+        let mut strides = [1i64; D];
+        for axis in (1..D).rev() {
+            strides[axis - 1] = strides[axis].wrapping_mul(self.shape[axis]);
+        }
+        Self { start, shape: self.shape, strides }
+    }
+
+    /// The next index in row-major order.
+    #[inline(always)]
+    pub(super) fn index_after(&self, mut index: [i64; D]) -> [i64; D] {
+        for axis in (0..D).rev() {
+            index[axis] += 1;
+            if index[axis] < self.shape[axis] {
+                break;
+            }
+            index[axis] = 0;
+        }
+        index
+    }
+
+    #[inline(always)]
+    pub(super) fn contains(&self, index: [i64; D]) -> bool {
         let (mut inside, mut axis) = (true, 0);
         while axis < D {
             inside &= (index[axis] as u64) < self.shape[axis] as u64;

@@ -136,20 +136,22 @@ impl<T: Scalar, const R: usize> Tile<T, R> {
     }
 
     /// The tile that a kernel walking forward through memory will want next: the one right after
-    /// this one if this one has no gaps, else the one that continues its rows.
+    /// this one if this one has no gaps, or only short ones, else the one that continues its rows.
     #[inline(always)]
     pub fn following(self, unit: usize) -> Self {
-        let (mut elements, mut extent, mut axis) = (1usize, 1usize, 0);
+        let (mut elements, mut span, mut axis) = (1usize, 1usize, 0);
         while axis < R {
             elements = elements.wrapping_mul(self.lens[axis]);
-            extent = extent.wrapping_add(
-                self.lens[axis].wrapping_sub(1).wrapping_mul(self.strides[axis] as usize),
-            );
+            if self.lens[axis] > 1 {
+                span = span.max(self.lens[axis].wrapping_mul(self.strides[axis] as usize));
+            }
             axis += 1;
         }
-        let is_dense = extent <= elements.wrapping_add(elements / 4);
+        let has_short_rows = self.lens[unit] * size_of::<T>() <= 1024;
+        let gaps = if has_short_rows { elements } else { elements / 4 };
+        let is_dense = span <= elements.wrapping_add(gaps);
         Self {
-            start: self.start.wrapping_add(if is_dense { extent } else { self.lens[unit] }),
+            start: self.start.wrapping_add(if is_dense { span } else { self.lens[unit] }),
             ..self
         }
     }

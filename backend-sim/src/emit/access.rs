@@ -123,7 +123,7 @@ impl Emitter<'_> {
         let kernel = self.kernel;
         let ty = Type { dtype: kernel.ty(value).dtype, axes: kernel.axes_of(&access.index) };
         if mode != WriteMode::Store || !kernel.is_regular(access) {
-            return self.pass(Some(node), &ty.axes, &[Sink::Elements { access, value, mode }]);
+            return self.write_elements(node, access, value, mode);
         }
         let streams = self.scheduled.streamed.contains(&access.tensor);
         let destination = self.bind_tile(value, &self.in_tensor(access), false);
@@ -147,6 +147,26 @@ impl Emitter<'_> {
         self.pass(Some(node), &ty.axes, &[sink]);
         let copy = if streams { "stream_from" } else { "copy_from" };
         self.text.line(format!("{}.{copy}(isa, {});", destination.name, rows.name));
+    }
+
+    /// A write that goes an element at a time. Additions go through a tally.
+    fn write_elements(&mut self, node: NodeId, access: &Access, value: ValueId, mode: WriteMode) {
+        let (axes, tensor) =
+            (self.kernel.axes_of(&access.index), tensor_name(self.kernel, access.tensor));
+        let sinks = [Sink::Elements { access, value, mode }];
+        if mode != WriteMode::ScatterAdd {
+            return self.pass(Some(node), &axes, &sinks);
+        }
+        let additions: Vec<String> = axes.iter().map(|&axis| self.len(axis)).collect();
+        let bytes = crate::TALLY_ELEMENTS as u64 * self.kernel.ty(value).dtype.bytes();
+        let (additions, spare) = (additions.join(" * "), self.buffers.reserve(bytes));
+        self.text.open("{");
+        self.text.line(format!(
+            "let {tensor} = Tally::new({tensor}, {additions}, scratch.at({spare}));"
+        ));
+        self.pass(Some(node), &axes, &sinks);
+        self.text.line(format!("{tensor}.finish();"));
+        self.text.close("}");
     }
 
     /// `destination` if it has rows along its vector axis, else scratch to be copied there later.

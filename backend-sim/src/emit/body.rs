@@ -15,6 +15,10 @@ use super::text::{
 };
 use super::vector::scalar_map;
 
+/// A shallower dot visits its sums so often that they are better off in scratch, whose rows are
+/// aligned and spread over the cache, than in the tensor that they end up in.
+const DEEP_DOT: u64 = 128;
+
 /// Where a loop or an `if` keeps one of its results.
 enum Carried {
     Variable(String),
@@ -25,6 +29,10 @@ impl Emitter<'_> {
     pub(super) fn block(&mut self) {
         self.prefetches = self.plan_prefetches();
         let kernel = self.kernel;
+        // Reductions wait on their own results, and a dot sizes its registers for itself.
+        if kernel.ops().any(|op| matches!(op, Op::Reduce { .. })) && kernel.dots().is_empty() {
+            self.text.line("let isa = isa.unrolled();");
+        }
         for (id, param) in kernel.signature.params.iter().filter(|(_, param)| param.is_tensor()) {
             let (name, ty, rank) =
                 (tensor_name(kernel, id), type_name(param.dtype), param.shape().len());
@@ -408,7 +416,9 @@ impl Emitter<'_> {
         let flag = value_name(kernel, param, "is_set");
         self.text.line(format!("let mut {flag} = false;"));
         self.buffers.lazily_cleared.insert(param, flag);
-        let home = self.final_home(kernel.nodes[node].results[place], node);
+        let is_deep = matches!(next, Some(Op::Dot { axis, .. }) if kernel.size(*axis) >= DEEP_DOT);
+        let result = kernel.nodes[node].results[place];
+        let home = is_deep.then(|| self.final_home(result, node)).flatten();
         Carried::Tile(home.unwrap_or_else(|| self.new_buffer(param)))
     }
 

@@ -6,7 +6,7 @@
 
 use tilewright_ir::{AxisId, Kernel, LoopVar, MapOp, NodeId, Op, Scheduled, ValueId, words};
 
-use super::roles::{FEW_ROWS, Roles};
+use super::roles::Roles;
 
 const LANES: f64 = 16.0;
 /// What stands in for a number of iterations that is not known.
@@ -166,7 +166,9 @@ impl<'a> Model<'a> {
         if kernel.ty(roles.left).dtype == result.dtype {
             read_anyhow.push(roles.left);
         }
-        let has_few_rows = roles.rows.is_none_or(|rows| self.lens[rows] <= FEW_ROWS);
+        let has_few_rows = roles.rows.is_none_or(|rows| {
+            crate::sums_along_depth(self.lens[rows] as usize, self.lens[roles.depth] as usize)
+        });
         let right = kernel.op_of(roles.right).and_then(Op::access);
         if has_few_rows
             && right.is_some_and(|right| kernel.contiguous_axis(right) == Some(roles.depth))

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use tilewright_ir::{Access, AxisId, DType, NodeId, Op, ReduceOp, Slope, ValueId, WriteMode};
+use tilewright_ir::{
+    Access, AxisId, DType, MapOp, NodeId, Op, ReduceOp, Slope, ValueId, WriteMode,
+};
 
 use super::Emitter;
 use super::dot::zero;
@@ -375,8 +377,15 @@ impl Emitter<'_> {
         match sink {
             Sink::Tile { value, to, in_tensor } => {
                 let address = self.address(nest, to, nest.axes);
-                self.text
-                    .line(self.element(nest, *value).store(&address, *in_tensor == Some(true)));
+                let mut element = self.element(nest, *value);
+                let is_choice = matches!(
+                    self.kernel.op_of(*value),
+                    Some(Op::Map(MapOp::Min | MapOp::Max | MapOp::Select, _))
+                );
+                if is_choice && element.dtype == DType::F32 && element.form == Form::Vector {
+                    element.code += ".opaque()";
+                }
+                self.text.line(element.store(&address, *in_tensor == Some(true)));
             }
             Sink::Scan { value, axis, to } => {
                 let element = self.element(nest, *value);

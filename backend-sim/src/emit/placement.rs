@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use tilewright_ir::{Access, Arena, AxisId, Kernel, NodeId, Op, Region, ValueId, WriteMode};
+use tilewright_ir::{Access, Arena, AxisId, Kernel, MapOp, NodeId, Op, Region, ValueId, WriteMode};
 
 use super::layout::{Layout, cycles_for_vector};
 use super::prepare::Prepared;
 use super::roles::Roles;
+use super::vector::in_floats;
 
 /// A tile that costs more cycles a vector than this is stored, if two passes need it.
 const WORTH_STORING: u32 = 2;
@@ -315,6 +316,7 @@ impl Solver<'_> {
         };
         if place != Some(Place::Formula) && needs.iter().any(|&(_, need)| need == Need::Elements) {
             let own = match &kernel.nodes[node].op {
+                Op::Map(MapOp::Div, operands) if in_floats(kernel.ty(operands[0]).dtype) => 3,
                 Op::Map(op, _) => cycles_for_vector(*op),
                 Op::Write { .. } => 4,
                 _ => 1,

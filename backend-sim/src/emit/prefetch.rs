@@ -1,26 +1,32 @@
 //! Spreads prefetches over the passes, so that memory is kept busy while a block computes.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use tilewright_ir::{Access, AxisId, Id, NodeId, Op, WriteMode};
 
 use super::Emitter;
 use super::text::{axis_name, place_of};
 
+/// The parts of a row that passes share out.
+const PARTS: u32 = 16;
+/// What a pass takes for each vector beyond its operations.
+const LOOP_CYCLES: u32 = 2;
+
 /// What is fetched for an access.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wanted {
     /// For a load, the tile after its own.
     Next,
-    /// For a store, its own tile, during an earlier pass.
+    /// For a store, its own tile, during earlier passes.
     Own,
     /// For a store with no earlier pass, what lies a little ahead of it.
     Ahead,
 }
 
-/// For each pass, the accesses that it fetches for.
+/// For each pass, the accesses that it fetches for, and which [`PARTS`] of their rows.
 #[derive(Default)]
-pub(super) struct Prefetches(HashMap<NodeId, Vec<(NodeId, Wanted)>>);
+pub(super) struct Prefetches(HashMap<NodeId, Vec<(NodeId, Wanted, Range<u32>)>>);
 
 impl Prefetches {
     pub fn has_pass(&self, root: NodeId) -> bool {
@@ -29,13 +35,12 @@ impl Prefetches {
 
     /// Whether some pass fetches for `access`.
     pub fn covers(&self, access: NodeId) -> bool {
-        self.0.values().flatten().any(|&(node, _)| node == access)
+        self.0.values().flatten().any(|&(node, ..)| node == access)
     }
 }
 
 impl Emitter<'_> {
-    /// Each store takes the slowest earlier pass over its axes. Then each load takes the slowest
-    /// pass that is left, so that reads and writes are in flight by turns.
+    /// The passes before a store, and those after a load, share its fetching by the time they take.
     pub(super) fn plan_prefetches(&self) -> Prefetches {
         let (kernel, placement) = (self.kernel, self.placement);
         let accesses = kernel
@@ -53,18 +58,18 @@ impl Emitter<'_> {
                 continue;
             }
             let is_earlier = |root| placement.start(root) < placement.start(store);
-            match self.best_pass(store, access, &plan, is_earlier) {
-                Some(root) => plan.0.entry(root).or_default().push((store, Wanted::Own)),
-                None if placement.passes.contains_key(&store) => {
-                    plan.0.entry(store).or_default().push((store, Wanted::Ahead))
-                }
-                None => {}
+            let shares = self.shares(store, access, is_earlier);
+            if shares.is_empty() && placement.passes.contains_key(&store) {
+                plan.0.entry(store).or_default().push((store, Wanted::Ahead, 0..PARTS));
+            }
+            for (root, parts) in shares {
+                plan.0.entry(root).or_default().push((store, Wanted::Own, parts));
             }
         }
         for &(load, access) in loads.iter().filter(|&&(load, _)| !self.feeds_dot(load)) {
             let is_later = |root| placement.start(root) > placement.start(load);
-            if let Some(root) = self.best_pass(load, access, &plan, is_later) {
-                plan.0.entry(root).or_default().push((load, Wanted::Next));
+            for (root, parts) in self.shares(load, access, is_later) {
+                plan.0.entry(root).or_default().push((load, Wanted::Next, parts));
             }
         }
         plan
@@ -79,13 +84,13 @@ impl Emitter<'_> {
         })
     }
 
-    fn best_pass(
+    /// The passes that can fetch for `access`, and the parts that each does.
+    fn shares(
         &self,
         node: NodeId,
         access: &Access,
-        plan: &Prefetches,
         is_in_time: impl Fn(NodeId) -> bool,
-    ) -> Option<NodeId> {
+    ) -> Vec<(NodeId, Range<u32>)> {
         let (kernel, placement) = (self.kernel, self.placement);
         let axes = kernel.axes_of(&access.index);
         let passes = placement.passes.iter().filter(|&(&root, pass)| {
@@ -105,10 +110,20 @@ impl Emitter<'_> {
                 && self.layout.vector_axis(&pass.axes) == kernel.contiguous_axis(access)
                 && access.index.iter().all(|&index| self.is_known_before(index, root))
         });
-        let best = passes.max_by_key(|&(&root, pass)| {
-            (!plan.has_pass(root), pass.cycles, placement.start(root))
+        let mut passes: Vec<_> =
+            passes.map(|(&root, pass)| (root, pass.cycles + LOOP_CYCLES)).collect();
+        // A pass that stores past the cache keeps memory busy by itself.
+        let streams = |root: NodeId| matches!(&kernel.nodes[root].op, Op::Write { access, .. } if self.scheduled.streamed.contains(&access.tensor));
+        if passes.iter().any(|&(root, _)| !streams(root)) {
+            passes.retain(|&(root, _)| !streams(root));
+        }
+        passes.sort_by_key(|&(root, _)| placement.start(root));
+        let (total, mut spent) = (passes.iter().map(|&(_, cycles)| cycles).sum::<u32>(), 0);
+        let shares = passes.into_iter().map(|(root, cycles)| {
+            spent += cycles;
+            (root, (spent - cycles) * PARTS / total..spent * PARTS / total)
         });
-        best.map(|(&root, _)| root)
+        shares.filter(|(_, parts)| !parts.is_empty()).collect()
     }
 
     /// Binds the tiles that the pass at `root` fetches, and gives the statements for each of its
@@ -122,7 +137,7 @@ impl Emitter<'_> {
         let (kernel, at) = (self.kernel, axis_name(self.kernel, vector, "at"));
         let from_start: Vec<AxisId> = inner.into_iter().chain([vector]).collect();
         let mut statements = Vec::new();
-        for (node, wanted) in self.prefetches.0.get(&root).cloned().unwrap_or_default() {
+        for (node, wanted, parts) in self.prefetches.0.get(&root).cloned().unwrap_or_default() {
             let op = &kernel.nodes[node].op;
             let access = op.access().expect("only accesses are fetched for");
             let axes = kernel.axes_of(&access.index);
@@ -137,7 +152,8 @@ impl Emitter<'_> {
             statements.push(match wanted {
                 Wanted::Ahead => format!("prefetch_ahead({row}.wrapping_add({at}));"),
                 Wanted::Next | Wanted::Own => {
-                    format!("prefetch_row({row}, {}, {at});", self.len(vector))
+                    let (len, first, count) = (self.len(vector), parts.start, parts.len());
+format!("prefetch_row(isa, {row}, {len}, ({len} * {first} + {at} * {count}) / {PARTS});")
                 }
             });
         }

@@ -24,6 +24,7 @@ pub(super) fn prepare(scheduled: &Scheduled, layout: &Layout) -> Prepared {
         split_searches(kernel, region, &mut sought);
     });
     widen_factors(&mut kernel, layout);
+    skip_widening(&mut kernel, layout);
     Prepared { kernel, staged, sought }
 }
 
@@ -66,6 +67,35 @@ fn split_searches(
         }
         region.nodes.push(node);
     }
+}
+
+/// Where the body widens a loaded right operand for one dot alone, that dot does so as it reads.
+fn skip_widening(kernel: &mut Kernel, layout: &Layout) {
+    let uses = kernel.use_counts();
+    kernel.rewrite_regions(&mut |kernel, region| {
+        for dot in region.nodes.clone() {
+            if !matches!(kernel.nodes[dot].op, Op::Dot { .. }) {
+                continue;
+            }
+            let wide = Roles::of(kernel, layout, dot).right;
+            let Some(Op::Map(MapOp::Cast, from)) = kernel.op_of(wide) else { continue };
+            let (narrow, cast) = (from[0], kernel.values[wide].node);
+            let is_here = |node: Option<NodeId>| node.is_some_and(|it| region.nodes.contains(&it));
+            if uses[wide] == 1
+                && kernel.ty(narrow).dtype.dot_result() == Some(kernel.ty(wide).dtype)
+                && matches!(kernel.op_of(narrow), Some(Op::Load { .. }))
+                && is_here(kernel.values[narrow].node)
+            {
+                replace_operand(kernel, dot, wide, narrow);
+                region.nodes.retain(|&node| Some(node) != cast);
+            }
+        }
+    });
+}
+
+fn replace_operand(kernel: &mut Kernel, node: NodeId, old: ValueId, new: ValueId) {
+    let operands = kernel.nodes[node].op.operands_mut().into_iter();
+    operands.filter(|operand| **operand == old).for_each(|operand| *operand = new);
 }
 
 /// Casts operands to the type of their dot's sums, as soon as they exist. A right operand that is
@@ -115,7 +145,6 @@ fn widen_factors(kernel: &mut Kernel, layout: &Layout) {
         region.nodes = nodes;
     });
     for (dot, narrow, wide) in widened {
-        let operands = kernel.nodes[dot].op.operands_mut().into_iter();
-        operands.filter(|operand| **operand == narrow).for_each(|operand| *operand = wide);
+        replace_operand(kernel, dot, narrow, wide);
     }
 }

@@ -4,8 +4,6 @@ use tilewright_ir::{AxisId, DType, Diagnostic, Kernel, NodeId, Op, Scheduled, Va
 
 use super::layout::Layout;
 
-/// With no more rows than this, the runtime multiplies along the contracted axis if it can.
-pub(super) const FEW_ROWS: f64 = crate::FEW_ROWS as f64;
 const USUAL_ROWS: u64 = 6;
 const USUAL_COLUMNS: u64 = 16;
 const MOST_VECTORS: u64 = 8;
@@ -27,23 +25,17 @@ pub(super) struct RegisterTile(pub u64, pub u64);
 
 impl Roles {
     pub fn of(kernel: &Kernel, layout: &Layout, dot: NodeId) -> Self {
-        let Op::Dot { mut left, mut right, axis: depth, .. } = kernel.nodes[dot].op else {
+        let op = &kernel.nodes[dot].op;
+        let (&Op::Dot { left, right, axis: depth, .. }, Some([of_left, of_right])) =
+            (op, kernel.own_axes(op))
+        else {
             unreachable!("only a dot has roles")
         };
-        let own = |operand: ValueId, other: ValueId| -> Vec<AxisId> {
-            kernel
-                .ty(operand)
-                .axes
-                .iter()
-                .copied()
-                .filter(|&axis| !kernel.ty(other).has(axis))
-                .collect()
-        };
-        let columns = layout.vector_axis(&[own(left, right), own(right, left)].concat());
-        if columns.is_some_and(|axis| kernel.ty(left).has(axis)) {
-            (left, right) = (right, left);
-        }
-        let rows = own(left, right).into_iter().max_by_key(|&axis| kernel.size(axis));
+        let columns = layout.vector_axis(&[&of_left[..], &of_right].concat());
+        let is_turned = columns.is_some_and(|axis| of_left.contains(&axis));
+        let (left, right, own) =
+            if is_turned { (right, left, of_right) } else { (left, right, of_left) };
+        let rows = own.into_iter().max_by_key(|&axis| kernel.size(axis));
         Self { left, right, rows, columns, depth }
     }
 

@@ -2,18 +2,22 @@
 
 use super::{schedule, step_on};
 use crate::{
-    Access, AxisId, AxisKind, Expr, ExprOp, Kernel, LoopVar, Op, ParamId, Schedule, Scheduled,
-    ValueId, WriteMode,
+    Access, AxisId, AxisKind, Expr, ExprOp, Kernel, LoopVar, MapOp, Op, ParamId, Schedule,
+    Scheduled, ValueId, WriteMode,
 };
 
 /// With no more rows than this, a product is bound by reading its other operand once.
-const FEW_ROWS: u64 = 32;
+const FEW_STRIPS: u64 = 32;
 /// The rows that one register tile covers.
 const ONE_STRIP: u64 = 6;
 /// With no more rows than this, vectors along them would be mostly empty.
 const FEWER_THAN_LANES: u64 = 8;
 /// Elements in a run that is long enough to stream, and short enough for the first-level cache.
 const LONG_ROW: u64 = 4096;
+/// Elements in a tile of additions that far outnumber the sums which a block then hands on.
+const LONG_SCATTER: u64 = 1 << 16;
+/// Rows, each a stream from memory, that a core follows at once.
+const STREAMS: u64 = 8;
 /// The most elements in a tile whose sizes the compiler chooses, unless a dot sums into it.
 const LARGEST_TILE: u64 = 1 << 18;
 
@@ -24,8 +28,10 @@ struct Product<'a> {
     depth: AxisId,
     /// The size of an element of its result.
     sum_bytes: u64,
-    /// What the operand that has `columns` reads, if it is loaded and not computed.
+    /// What the operand that has `columns` reads, or is computed from an element at a time.
     right: Option<&'a Access>,
+    /// Whether that operand is what was read, at most widened.
+    is_loaded: bool,
 }
 
 impl<'a> Product<'a> {
@@ -43,7 +49,23 @@ impl<'a> Product<'a> {
             let (rows, columns, right) =
                 if is_turned { (second, first, left) } else { (first, second, right) };
             let sum_bytes = kernel.ty(left).dtype.dot_result()?.bytes();
-            Some(Self { rows, columns, depth, sum_bytes, right: read_by(kernel, right) })
+            let unwidened = match kernel.op_of(right) {
+                Some(Op::Map(MapOp::Cast, from))
+                    if kernel.ty(from[0]).dtype.dot_result() == Some(kernel.ty(right).dtype) =>
+                {
+                    from[0]
+                }
+                _ => right,
+            };
+            let is_loaded = read_by(kernel, unwidened).is_some();
+            Some(Self {
+                rows,
+                columns,
+                depth,
+                sum_bytes,
+                right: source_of(kernel, right),
+                is_loaded,
+            })
         });
         products.collect()
     }
@@ -74,9 +96,8 @@ impl<'a> Product<'a> {
             kernel.grid.contains(&rows) && others.copied().all(|var| follows(kernel, right, var));
         // Where the rows are as many as the operand is long, few rows are little work.
         let is_independent = !kernel.signature.params[right.tensor].shape().contains(&span);
-        let is_walked_across = self.is_shared_out(kernel) && !self.lies_along_depth(kernel);
         let bounds: &[u64] =
-            if is_walked_across { &[ONE_STRIP, FEW_ROWS] } else { &[FEWER_THAN_LANES] };
+            if self.is_shared_out(kernel) { &[ONE_STRIP, FEW_STRIPS] } else { &[FEWER_THAN_LANES] };
         let open = bounds.iter().filter(|&&most| !self.has_rows_within(most, kernel, &[]));
         let guards =
             open.map(|&most| Expr::binary(ExprOp::Le, span.clone(), Expr::Const(most as i64)));
@@ -92,16 +113,18 @@ impl<'a> Product<'a> {
             // The result is made and used up within the block, so it should stay near the core.
             let size = |axis| if is_in_a_loop(axis) { 128 } else { 64 };
             [size(self.rows), size(self.columns), 128]
-        } else if !self.has_rows_within(FEW_ROWS, kernel, guards) {
+        } else if !self.has_rows_within(FEW_STRIPS, kernel, guards) {
             // The packed operand fills most of a second-level cache, and many rows share it.
             [1024, 256, 2048 / self.sum_bytes]
         } else if self.lies_along_depth(kernel) {
-            [FEW_ROWS, 64, LONG_ROW]
+            // What is computed, or read again for more rows, has to stay near the core.
+            let is_read_once = self.is_loaded && self.has_rows_within(ONE_STRIP, kernel, guards);
+            let columns = if self.is_loaded { 64 } else { STREAMS };
+            [FEW_STRIPS, columns, if is_read_once { LONG_ROW } else { LONG_ROW / 4 }]
         } else if self.has_rows_within(ONE_STRIP, kernel, guards) {
-            // Each row of the depth is a stream from memory, and a core follows only so many.
-            [ONE_STRIP, LONG_ROW / 2, 8]
+            [ONE_STRIP, LONG_ROW / 2, STREAMS]
         } else {
-            [FEW_ROWS, LONG_ROW / 2, 16]
+            [FEW_STRIPS, LONG_ROW / 2, 3 * STREAMS]
         }
     }
 }
@@ -130,6 +153,15 @@ fn read_by(kernel: &Kernel, value: ValueId) -> Option<&Access> {
     }
 }
 
+/// The load that `value` is, or that it is computed from with no change of axes.
+fn source_of(kernel: &Kernel, value: ValueId) -> Option<&Access> {
+    let earlier = |&value: &ValueId| {
+        let Op::Map(_, operands) = kernel.op_of(value)? else { return None };
+        operands.iter().copied().find(|&operand| kernel.ty(operand).axes == kernel.ty(value).axes)
+    };
+    std::iter::successors(Some(value), earlier).find_map(|value| read_by(kernel, value))
+}
+
 /// Packs what many rows multiply, and fetches ahead what comes from memory in long rows. A kernel
 /// with a product gets further schedules, for launches with few rows.
 pub(super) fn schedules(kernel: &Kernel) -> Vec<Schedule> {
@@ -140,10 +172,8 @@ pub(super) fn schedules(kernel: &Kernel) -> Vec<Schedule> {
             let Some(right) = product.right.filter(|right| kernel.is_regular(right)) else {
                 continue;
             };
-            let is_packed = product.is_shared_out(kernel)
-                && !product.has_rows_within(FEW_ROWS, kernel, &guards);
-            let is_streamed = product.has_rows_within(FEW_ROWS, kernel, &guards)
-                && !product.lies_along_depth(kernel);
+            let is_streamed = product.has_rows_within(FEW_STRIPS, kernel, &guards);
+            let is_packed = product.is_loaded && product.is_shared_out(kernel) && !is_streamed;
             staged.extend(is_packed.then_some(right.tensor));
             fetched.extend((is_packed || is_streamed).then_some(right.tensor));
         }
@@ -238,12 +268,19 @@ fn size_for_memory(kernel: &Kernel, axis: AxisId, has_products: bool) -> u64 {
     let most_axes = accesses().map(|access| kernel.axes_of(&access.index).len()).max();
     let widest = accesses().filter(|access| Some(kernel.axes_of(&access.index).len()) == most_axes);
     let along: Vec<AxisId> = widest.filter_map(|access| row_axis(kernel, access)).collect();
+    let is_tallied = || {
+        kernel.ops().any(|op| {
+            matches!(op, Op::Write { access, mode: WriteMode::ScatterAdd, .. }
+                if !kernel.is_regular(access) && kernel.axes_of(&access.index) == [axis])
+        })
+    };
     match (along.contains(&axis), along.iter().any(|&other| other != axis)) {
+        (true, false) if is_tallied() => LONG_SCATTER,
         (true, false) => LONG_ROW,
         (true, true) => 256,
         _ if has_products && most_axes > Some(2) => 4,
         _ if kernel.axes[axis].kind == AxisKind::Block => 64,
-        _ => 16,
+        _ => STREAMS,
     }
 }
 

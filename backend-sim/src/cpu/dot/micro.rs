@@ -2,7 +2,7 @@
 
 use super::factor::Factor;
 use crate::cpu::Tile;
-use crate::cpu::cache::prefetch_bytes;
+use crate::cpu::cache::{LINE, prefetch_bytes};
 use crate::cpu::isa::{Isa, Register};
 use crate::scalar::{self, Scalar};
 
@@ -38,8 +38,6 @@ pub(super) struct Piece<T: Factor> {
     pub depth: usize,
     pub columns: usize,
     pub accumulates: bool,
-    /// If not 0, each step asks the cache for the row of `right` that is this many elements on.
-    pub right_ahead: isize,
 }
 
 impl<T: Factor> Piece<T> {
@@ -56,15 +54,23 @@ impl<T: Factor> Piece<T> {
         // SAFETY: the caller's promise.
         isa.enter(
             #[inline(always)]
-            || unsafe { self.outer_inlined::<I, ROWS, VECTORS, RAGGED>(isa) },
+            || unsafe { self.outer_inlined::<I, ROWS, VECTORS, RAGGED>(isa, |_, _| {}) },
         );
         ROWS
     }
 
+    /// As [`outer`](Self::outer), within the caller's function. `on_row` is given the address of
+    /// each row of `right`, and its vectors.
     #[inline(always)]
-    unsafe fn outer_inlined<I: Isa, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
+    pub unsafe fn outer_inlined<
+        I: Isa,
+        const ROWS: usize,
+        const VECTORS: usize,
+        const RAGGED: bool,
+    >(
         self,
         isa: I,
+        mut on_row: impl FnMut(*const T, [T::Sums<I>; VECTORS]),
     ) {
         let whole = T::Sums::<I>::LANES;
         let last = if RAGGED { self.columns - (VECTORS - 1) * whole } else { whole };
@@ -85,12 +91,6 @@ impl<T: Factor> Piece<T> {
         let starts = if ROWS > 2 { std::hint::black_box(starts) } else { starts };
         let (mut along, mut right) = (0isize, self.right);
         repeat!(step < self.depth, {
-            if self.right_ahead != 0 {
-                prefetch_bytes(
-                    right.wrapping_offset(self.right_ahead),
-                    VECTORS * whole * size_of::<T>(),
-                );
-            }
             let mut factors = [zero; VECTORS];
             // SAFETY: a step reads one column of `left` and one row of `right`.
             unsafe {
@@ -98,6 +98,7 @@ impl<T: Factor> Piece<T> {
                     factors[vector] =
                         T::widen(isa, right.wrapping_add(vector * whole), lanes(vector));
                 });
+                on_row(right, factors);
                 repeat!(row < ROWS, {
                     let element = T::Sums::<I>::splat(isa, *starts[row].wrapping_offset(along));
                     repeat!(vector < VECTORS, {
@@ -128,10 +129,11 @@ impl<T: Factor> Piece<T> {
 }
 
 /// Columns that [`inner`] computes at once.
-const COLUMNS: usize = 4;
+pub(super) const COLUMNS: usize = 4;
 
-/// `result (+)= left * right` for `ROWS` rows, with vectors along the contracted axis. This needs
-/// no transposed copy of `right`, which is worth more than a register tile when rows are few.
+/// `result (+)= left * right` for `ROWS` rows and up to [`COLUMNS`] columns, with vectors along the
+/// contracted axis. This needs no transposed copy of `right`, which is worth more than a register
+/// tile when rows are few. What lies `ahead` of each column is fetched.
 ///
 /// # Safety
 /// The three are valid matrices that fit together, and both operands are contiguous along the
@@ -143,47 +145,51 @@ pub(super) unsafe fn inner<I: Isa, T: Factor, const ROWS: usize>(
     left: Tile<T::Sum, 2>,
     right: Tile<T, 2>,
     accumulates: bool,
+    ahead: [isize; COLUMNS],
 ) {
     let whole = T::Sums::<I>::LANES;
     let [depth, columns] = right.lens;
-    let zero = T::Sums::<I>::splat(isa, Scalar::ZERO);
-    for first in (0..columns).step_by(COLUMNS) {
-        // Past the edge, the last column is computed again and dropped.
-        let starts: [_; COLUMNS] =
-            std::array::from_fn(|column| right.at([0, (first + column).min(columns - 1)]));
-        let mut sums = [[zero; COLUMNS]; ROWS];
-        let mut step = inlined(
-            #[inline(always)]
-            |at: usize, lanes: usize| {
-                // SAFETY: `lanes` elements from `at` lie within the contracted axis.
-                unsafe {
-                    repeat!(column < COLUMNS, {
-                        let factor = T::widen(isa, starts[column].add(at), lanes);
-                        repeat!(row < ROWS, {
-                            let other = T::Sums::<I>::load(isa, left.at([row, 0]).add(at), lanes);
-                            sums[row][column] = factor.mul_add(other, sums[row][column]);
-                        });
+    // Past the edge, the last column is computed again and dropped.
+    let starts: [_; COLUMNS] = std::array::from_fn(|column| right.at([0, column.min(columns - 1)]));
+    let mut sums = [[T::Sums::<I>::splat(isa, Scalar::ZERO); COLUMNS]; ROWS];
+    let mut step = inlined(
+        #[inline(always)]
+        |at: usize, lanes: usize| {
+            // SAFETY: `lanes` elements from `at` lie within the contracted axis.
+            unsafe {
+                repeat!(column < COLUMNS, {
+                    let factor = T::widen(isa, starts[column].add(at), lanes);
+                    repeat!(row < ROWS, {
+                        let other = T::Sums::<I>::load(isa, left.at([row, 0]).add(at), lanes);
+                        sums[row][column] = factor.mul_add(other, sums[row][column]);
                     });
-                }
-            },
-        );
-        repeat!(vector < depth / whole, {
-            step(vector * whole, whole);
+                });
+            }
+        },
+    );
+    let (line, mut at) = (LINE / size_of::<T>(), 0);
+    while depth - at >= line {
+        repeat!(column < COLUMNS, {
+            prefetch_bytes(starts[column].wrapping_offset(ahead[column]).wrapping_add(at), LINE);
         });
-        if !depth.is_multiple_of(whole) {
-            step(depth - depth % whole, depth % whole);
-        }
-        repeat!(row < ROWS, {
-            repeat!(column < COLUMNS, {
-                if first + column < columns {
-                    let (element, total) =
-                        (result.at([row, first + column]), sums[row][column].total());
-                    // SAFETY: an element of the result.
-                    unsafe {
-                        *element = if accumulates { scalar::add(*element, total) } else { total }
-                    };
-                }
-            });
+        repeat!(vector < line / whole, {
+            step(at + vector * whole, whole);
         });
+        at += line;
     }
+    while at < depth {
+        step(at, whole.min(depth - at));
+        at += whole;
+    }
+    repeat!(row < ROWS, {
+        repeat!(column < COLUMNS, {
+            if column < columns {
+                let (element, total) = (result.at([row, column]), sums[row][column].total());
+                // SAFETY: an element of the result.
+                unsafe {
+                    *element = if accumulates { scalar::add(*element, total) } else { total }
+                };
+            }
+        });
+    });
 }

@@ -1,17 +1,19 @@
 //! One `dot` of two tiles, as a sweep of register tiles over its result.
 
 mod factor;
+mod in_place;
 mod micro;
 mod panels;
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 pub(super) use factor::Factor;
 use micro::Piece;
 pub use panels::Panels;
 
 use super::Tile;
-use super::cache::prefetch_bytes;
+use super::cache::{LINE, prefetch_bytes};
 use super::isa::{InstructionSet, Isa, Register};
 
 /// The register tile on each instruction set.
@@ -24,7 +26,19 @@ pub trait Shape {
     /// # Safety
     /// As for `sweep`.
     #[doc(hidden)]
-    unsafe fn sweep<I: Isa, T: Factor>(isa: I, dot: &Dot<T::Sum>, right: Panels<T>);
+    unsafe fn sweep<I: Isa, Sum: Factor<Sum = Sum>>(isa: I, dot: &Dot<Sum>, right: Panels<Sum>);
+
+    /// Calls [`Dot::sweep_panels`] with this shape's numbers.
+    ///
+    /// # Safety
+    /// As for `sweep_panels`.
+    #[doc(hidden)]
+    unsafe fn sweep_panels<I: Isa, T: Factor>(
+        isa: I,
+        dot: &Dot<T::Sum>,
+        right: Tile<T, 2>,
+        kept: *mut T::Sum,
+    );
 }
 
 /// `ROWS` rows of `VECTORS` vectors, or with AVX-512 `WIDE_ROWS` rows of `WIDE_VECTORS`.
@@ -45,15 +59,38 @@ impl<const ROWS: usize, const VECTORS: usize, const WIDE_ROWS: usize, const WIDE
     }
 
     #[inline(always)]
-    unsafe fn sweep<I: Isa, T: Factor>(isa: I, dot: &Dot<T::Sum>, right: Panels<T>) {
+    unsafe fn sweep<I: Isa, Sum: Factor<Sum = Sum>>(isa: I, dot: &Dot<Sum>, right: Panels<Sum>) {
         // SAFETY: the caller's promise. The constant keeps the other shape from being compiled.
-        unsafe {
-            if const { matches!(I::LEVEL, InstructionSet::Avx512) } {
-                dot.sweep::<I, T, WIDE_ROWS, WIDE_VECTORS>(isa, right);
-            } else {
-                dot.sweep::<I, T, ROWS, VECTORS>(isa, right);
-            }
-        }
+        isa.enter(
+            #[inline(always)]
+            || unsafe {
+                if const { matches!(I::LEVEL, InstructionSet::Avx512) } {
+                    dot.sweep::<I, WIDE_ROWS, WIDE_VECTORS>(isa, right);
+                } else {
+                    dot.sweep::<I, ROWS, VECTORS>(isa, right);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    unsafe fn sweep_panels<I: Isa, T: Factor>(
+        isa: I,
+        dot: &Dot<T::Sum>,
+        right: Tile<T, 2>,
+        kept: *mut T::Sum,
+    ) {
+        // SAFETY: as in `sweep`.
+        isa.enter(
+            #[inline(always)]
+            || unsafe {
+                if const { matches!(I::LEVEL, InstructionSet::Avx512) } {
+                    dot.sweep_panels::<I, T, WIDE_ROWS, WIDE_VECTORS>(isa, right, kept);
+                } else {
+                    dot.sweep_panels::<I, T, ROWS, VECTORS>(isa, right, kept);
+                }
+            },
+        );
     }
 }
 
@@ -68,7 +105,7 @@ pub struct Dot<Sum> {
     pub accumulates: bool,
     /// Whether each strip of `left` is fetched into cache during the one before.
     pub prefetches_left: bool,
-    /// Whether a right operand that is read in place has the rows after it fetched for the next dot.
+    /// Whether a right operand that is read in place is fetched ahead, on into the next dot's.
     pub prefetches_right: bool,
 }
 
@@ -80,7 +117,7 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
     #[inline(always)]
     pub unsafe fn times_packed<I: Isa, S: Shape>(&self, isa: I, right: Panels<Sum>) {
         // SAFETY: the caller's promise.
-        unsafe { S::sweep(isa, &Self { prefetches_right: false, ..*self }, right) }
+        unsafe { S::sweep(isa, self, right) }
     }
 
     /// Multiplies by `right` where it lies, or if its strides do not allow that, by a copy.
@@ -94,70 +131,69 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
         right: Tile<T, 2>,
         spare: *mut Sum,
     ) {
-        let [rows, columns] = self.result.lens;
+        let ([rows, columns], depth) = (self.result.lens, right.lens[0]);
+        if rows == 0 {
+            return;
+        }
         let lies_along_depth = right.has_rows(0) && self.left.has_rows(1);
+        let spares_a_copy = !right.has_rows(1) && crate::sums_along_depth(rows, depth);
         // SAFETY: the caller's promise, and each form's strides are checked.
         unsafe {
-            if lies_along_depth && (columns == 1 || rows <= crate::FEW_ROWS && !right.has_rows(1)) {
-                isa.enter(
+            if lies_along_depth && (columns == 1 || spares_a_copy) {
+                return isa.enter(
                     #[inline(always)]
                     || self.sweep_inner(isa, right),
                 );
-            } else if right.has_rows(1) {
-                self.sweep_in_place::<I, S, T>(isa, right);
-            } else {
-                self.times_packed::<I, S>(
-                    isa,
-                    Panels::pack::<I, S>(isa, right, spare, self.prefetches_right),
-                );
             }
-        }
-    }
-
-    /// Long rows are cut where they cross into a cache line, so that no later vector straddles two.
-    #[inline(always)]
-    unsafe fn sweep_in_place<I: Isa, S: Shape, T: Factor<Sum = Sum>>(
-        &self,
-        isa: I,
-        right: Tile<T, 2>,
-    ) {
-        let (columns, lanes) = (right.lens[1], T::Sums::<I>::LANES);
-        let rows_agree = right.strides[0] % lanes as isize == 0 && columns >= 32 * lanes;
-        let head = if rows_agree {
-            (right.start.addr() / size_of::<T>()).wrapping_neg() % lanes
-        } else {
-            0
-        };
-        for part in [0..head, head..columns].into_iter().filter(|part| !part.is_empty()) {
-            let dot = Self { result: self.result.part(1, part.clone()), ..*self };
-            // SAFETY: some columns of the caller's matrices.
-            unsafe { S::sweep(isa, &dot, Panels::in_place::<I, S>(right.part(1, part))) };
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn sweep_inner<I: Isa, T: Factor<Sum = Sum>>(&self, isa: I, right: Tile<T, 2>) {
-        /// Of `right`, so that they are still in the first-level cache for the next rows.
-        const BYTES_TOGETHER: usize = 16 << 10;
-        let ([rows, columns], depth) = (self.result.lens, right.lens[0]);
-        let together = (BYTES_TOGETHER / size_of::<T>() / depth.max(1)).max(1).next_multiple_of(4);
-        for column in (0..columns).step_by(together) {
-            let right = Tile {
-                start: right.at([0, column]),
-                lens: [depth, together.min(columns - column)],
-                ..right
+            let in_place = whole_panels(right, panels::width::<I, S, T>(), rows);
+            let part = |columns: Range<usize>| {
+                (
+                    Self { result: self.result.part(1, columns.clone()), ..*self },
+                    right.part(1, columns),
+                )
             };
-            for row in (0..rows).step_by(2) {
-                let result = Tile { start: self.result.at([row, column]), ..self.result };
-                let left = Tile { start: self.left.at([row, 0]), ..self.left };
-                // SAFETY: a part of the caller's matrices.
-                unsafe {
-                    match rows - row {
-                        1 => micro::inner::<I, T, 1>(isa, result, left, right, self.accumulates),
-                        _ => micro::inner::<I, T, 2>(isa, result, left, right, self.accumulates),
-                    }
+            let fetches = self.prefetches_right && in_place.is_empty();
+            for edge in [0..in_place.start, in_place.end..columns] {
+                if !edge.is_empty() {
+                    let (dot, right) = part(edge);
+                    dot.times_packed::<I, S>(isa, Panels::pack::<I, S>(isa, right, spare, fetches));
                 }
             }
+            if !in_place.is_empty() {
+                let (dot, right) = part(in_place);
+                S::sweep_panels(isa, &dot, right, spare);
+            }
+        }
+    }
+
+    /// The register tile at `row` and `column`, whose right operand has rows `right_stride` apart.
+    #[inline(always)]
+    fn piece<T: Factor<Sum = Sum>>(
+        &self,
+        row: usize,
+        column: usize,
+        columns: usize,
+        right: *const T,
+        right_stride: isize,
+    ) -> Piece<T> {
+        Piece {
+            result: self.result.at([row, 0]).wrapping_add(column),
+            result_stride: self.result.strides[0],
+            left: self.left.at([row, 0]),
+            left_strides: self.left.strides,
+            right,
+            right_stride,
+            depth: self.left.lens[1],
+            columns,
+            accumulates: self.accumulates,
+        }
+    }
+
+    /// Fetches `len` elements from `start` in each of these rows of `left`.
+    #[inline(always)]
+    fn prefetch_left(&self, rows: Range<usize>, start: usize, len: usize) {
+        if self.left.has_rows(1) {
+            rows.for_each(|row| prefetch_bytes(self.left.at([row, start]), len * size_of::<Sum>()));
         }
     }
 
@@ -165,55 +201,68 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
     ///
     /// # Safety
     /// As for [`times_packed`](Self::times_packed).
-    #[inline(never)]
-    unsafe fn sweep<I: Isa, T: Factor<Sum = Sum>, const ROWS: usize, const VECTORS: usize>(
-        &self,
+    #[inline(always)]
+    unsafe fn sweep<I: Isa, const ROWS: usize, const VECTORS: usize>(
+        self,
         isa: I,
-        right: Panels<T>,
+        right: Panels<Sum>,
     ) {
-        let width = VECTORS * T::Sums::<I>::LANES;
+        /// A piece this deep takes longer than memory does to send its part of the result.
+        const DEEP: usize = 128;
+        let width = VECTORS * Sum::Sums::<I>::LANES;
         let ([rows, columns], depth) = (self.result.lens, self.left.lens[1]);
         let (strips, panels) = (rows.div_ceil(ROWS), columns.div_ceil(width));
-        let piece = |strip: usize, panel: usize| {
-            let (row, column) = (strip * ROWS, panel * width);
-            if self.prefetches_left && self.left.has_rows(1) && column < depth {
-                for row in row + ROWS..row + 2 * ROWS {
-                    prefetch_bytes(self.left.at([row, column]), width * size_of::<Sum>());
-                }
-            }
-            let fetches_right = self.prefetches_right && strip == 0;
-            let piece = Piece {
-                result: self.result.at([row, 0]).wrapping_add(column),
-                result_stride: self.result.strides[0],
-                left: self.left.at([row, 0]),
-                left_strides: self.left.strides,
-                right: right.start.wrapping_offset(panel as isize * right.panel_stride),
-                right_stride: right.row_stride,
-                depth,
-                columns: width.min(columns - column),
-                accumulates: self.accumulates,
-                right_ahead: if fetches_right {
-                    right.row_stride.wrapping_mul(depth as isize)
-                } else {
-                    0
-                },
-            };
-            // SAFETY: the piece lies within the caller's matrices.
-            unsafe { cover::<I, T, ROWS, VECTORS>(isa, piece, ROWS.min(rows - row)) };
-        };
         // The inner loop runs over `left` if that stays in the first-level cache.
         let panels_first = rows * depth * size_of::<Sum>() <= 16 << 10;
         let (outer, inner) = if panels_first { (panels, strips) } else { (strips, panels) };
         for outer in 0..outer {
             for inner in 0..inner {
                 let (strip, panel) = if panels_first { (inner, outer) } else { (outer, inner) };
-                piece(strip, panel);
+                let (row, column) = (strip * ROWS, panel * width);
+                if self.prefetches_left && column < depth {
+                    self.prefetch_left(row + ROWS..row + 2 * ROWS, column, width);
+                }
+                if depth >= DEEP {
+                    for row in row..row + ROWS {
+                        let last = self.result.at([row, 0]).wrapping_add(column + width - 1);
+                        prefetch_bytes(last.wrapping_sub(width - 1), width * size_of::<Sum>());
+                        prefetch_bytes(last, 1);
+                    }
+                }
+                let from = right.start.wrapping_offset(panel as isize * right.panel_stride);
+                let piece =
+                    self.piece(row, column, width.min(columns - column), from, width as isize);
+                // SAFETY: the piece lies within the caller's matrices.
+                unsafe {
+                    if rows - row >= ROWS && piece.columns == width {
+                        piece.outer_inlined::<I, ROWS, VECTORS, false>(isa, |_, _| {});
+                    } else {
+                        cover::<I, Sum, ROWS, VECTORS>(isa, piece, ROWS.min(rows - row));
+                    }
+                }
             }
         }
     }
 }
 
-/// Computes `rows` rows of a piece, with smaller register tiles where it is at an edge.
+/// The columns of `right` that can be read in place, as panels of `width`. Where enough `rows`
+/// use them that memory is not the limit, they start on a cache line, so that none straddles two.
+#[inline(always)]
+fn whole_panels<T: Factor>(right: Tile<T, 2>, width: usize, rows: usize) -> Range<usize> {
+    let (columns, line) = (right.lens[1], LINE / size_of::<T>());
+    if !right.has_rows(1) {
+        return 0..0;
+    }
+    let rows_agree = right.strides[0] % line as isize == 0 && columns >= 32 * line;
+    let head = if rows_agree && rows > 8 {
+        (right.start.addr() / size_of::<T>()).wrapping_neg() % line
+    } else {
+        0
+    };
+    head..columns - (columns - head) % width
+}
+
+/// Computes `rows` rows of a piece at an edge, with smaller register tiles.
 #[inline(always)]
 unsafe fn cover<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize>(
     isa: I,
@@ -229,8 +278,6 @@ unsafe fn cover<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize>(
                 ragged::<I, T, ROWS, VECTORS>(isa, &piece)
             } else if !is_whole {
                 ragged::<I, T, 1, VECTORS>(isa, &piece)
-            } else if rows == ROWS {
-                piece.outer::<I, ROWS, VECTORS, false>(isa)
             } else if const { ROWS > 4 } && rows >= 4 {
                 piece.outer::<I, 4, VECTORS, false>(isa)
             } else if const { ROWS > 2 } && rows >= 2 {

@@ -10,22 +10,11 @@ use crate::cpu::isa::{Isa, Register};
 #[derive(Clone, Copy, Debug)]
 pub struct Panels<T> {
     pub(super) start: *const T,
-    /// Elements from one row of a panel to the next.
-    pub(super) row_stride: isize,
     /// Elements from one panel to the next.
     pub(super) panel_stride: isize,
 }
 
 impl<T: Factor> Panels<T> {
-    /// `matrix`, which has contiguous rows, where it lies.
-    pub(super) fn in_place<I: Isa, S: Shape>(matrix: Tile<T, 2>) -> Self {
-        Self {
-            start: matrix.start,
-            row_stride: matrix.strides[0],
-            panel_stride: width::<I, S, T>() as isize,
-        }
-    }
-
     /// Widens `matrix` into `to`, one panel after another, so that a dot reads straight through.
     /// With `prefetches`, rows are asked for a little before they are read.
     ///
@@ -51,7 +40,7 @@ impl<T: Factor> Panels<T> {
                 }
             },
         );
-        Panels { start: to, row_stride: width as isize, panel_stride: panel_stride as isize }
+        Panels { start: to, panel_stride: panel_stride as isize }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
+use super::paired::Paired;
 use super::{Floats, InstructionSet, Isa, Mask, Register, intrinsics, operators, register};
 use crate::cpu::lanes::Lanes;
 use crate::scalar::{bf16, f16};
@@ -29,6 +30,12 @@ impl Isa for Avx2 {
     type F64 = F64;
     type I32 = I32;
     type Mask = Signs;
+    type Unrolled = Paired;
+
+    #[inline(always)]
+    fn unrolled(self) -> Paired {
+        Paired(self)
+    }
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
@@ -83,6 +90,16 @@ unsafe fn first(words: usize) -> __m256i {
     }
 }
 
+#[target_feature(enable = "avx2")]
+#[inline]
+fn opaque(mut value: __m256) -> __m256 {
+    // SAFETY: no instruction is run.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(ymm_reg) value, options(pure, nomem, nostack, preserves_flags))
+    };
+    value
+}
+
 register! {
     Avx2 F32(__m256) = [f32; 8], _mm256_add_ps, _mm256_set1_ps,
     mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c),
@@ -127,6 +144,11 @@ impl Floats for F32 {
             self * Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(half)))
                 * Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(rest)))
         }
+        fn scale_normal(self, rounded: Self) -> Self {
+            let exponent = _mm256_slli_epi32::<23>(_mm256_castps_si256(rounded.0));
+            Self(_mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(self.0), exponent)))
+        }
+        fn opaque(self) -> Self { Self(opaque(self.0)) }
         fn split(self) -> (Self, Self) {
             let fraction = _mm256_and_ps(self.0, _mm256_set1_ps(f32::from_bits(0x007f_ffff)));
             let biased = _mm256_cvtepi32_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(self.0)));

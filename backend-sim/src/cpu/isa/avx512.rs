@@ -32,6 +32,12 @@ impl Isa for Avx512 {
     type F64 = F64;
     type I32 = I32;
     type Mask = u16;
+    type Unrolled = Self;
+
+    #[inline(always)]
+    fn unrolled(self) -> Self {
+        self
+    }
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {

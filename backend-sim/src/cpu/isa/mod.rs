@@ -8,6 +8,8 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "x86_64")]
+mod paired;
 mod portable;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Not, Sub};
@@ -18,6 +20,9 @@ pub use {avx2::Avx2, avx512::Avx512};
 
 use super::lanes::Lanes;
 use crate::scalar::{Number, bf16, f16};
+
+/// Adding this leaves no bits for a fraction, and the whole number in the lowest ones.
+pub(super) const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
 /// A level of vector instructions. Later ones include earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,6 +77,11 @@ pub trait Isa: Copy {
     type I32: Register<Isa = Self, Element = i32>;
     /// A truth value for each lane.
     type Mask: Mask;
+    /// The same instructions, with as many registers to a vector as suit a long loop.
+    type Unrolled: Isa;
+
+    /// The proof for [`Unrolled`](Self::Unrolled).
+    fn unrolled(self) -> Self::Unrolled;
 
     /// Runs `body` in a function of its own that may use these instructions. Mark `body`
     /// `#[inline(always)]`, or it is compiled without them.
@@ -139,6 +149,12 @@ pub trait Mask:
 {
     /// Bit `i` is lane `i`.
     fn bits(self) -> u32;
+
+    /// Whether some lane is true.
+    #[inline(always)]
+    fn any(self) -> bool {
+        self.bits() != 0
+    }
 }
 
 /// The mask that goes with the register `F`.
@@ -172,12 +188,23 @@ pub trait Floats:
     fn or_else(self, mask: MaskOf<Self>, other: Self) -> Self;
     /// `self * 2^power`, for whole powers from -252 to 254. A zero stays zero for any lower power.
     fn scale(self, power: Self) -> Self;
+    /// As [`scale`](Self::scale) by `rounded - ROUNDER`, where `self` and the result are normal.
+    #[inline(always)]
+    fn scale_normal(self, rounded: Self) -> Self {
+        self.scale(rounded - Self::splat(self.isa(), ROUNDER))
+    }
     /// A positive normal number as a fraction in `1..2` and a power of two.
     fn split(self) -> (Self, Self);
     /// Combines all lanes with `op`, in any order.
     fn fold(self, op: impl Fn(Self, Self) -> Self) -> f32;
     /// In each lane, the sum of that lane and those before it.
     fn running_sum(self) -> Self;
+    /// The same value, which is then stored whole. Storing a choice between a new value and the one
+    /// in memory would otherwise become a masked store, and AMD's take ten times as long.
+    #[inline(always)]
+    fn opaque(self) -> Self {
+        self
+    }
     /// Widens each lane.
     fn from_f16(isa: Self::Isa, lanes: Lanes<f16>) -> Self;
     /// Rounds each lane.

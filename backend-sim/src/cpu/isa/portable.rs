@@ -25,6 +25,12 @@ impl Isa for Portable {
     type F64 = Array<f64, { LANES / 2 }>;
     type I32 = Array<i32, LANES>;
     type Mask = Truths;
+    type Unrolled = Self;
+
+    #[inline(always)]
+    fn unrolled(self) -> Self {
+        self
+    }
 
     #[inline(never)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {

@@ -9,9 +9,17 @@ fn number(row: usize, column: usize) -> i64 {
 }
 
 fn multiplies<I: Isa, S: Shape, T: Factor>(isa: I) {
-    for [rows, columns, depth] in
-        [[1, 1, 37], [2, 70, 0], [5, 9, 21], [13, 67, 18], [23, 130, 3], [3, 530, 2]]
-    {
+    for [rows, columns, depth] in [
+        [1, 1, 37],
+        [2, 70, 0],
+        [5, 9, 21],
+        [13, 67, 18],
+        [23, 130, 3],
+        [3, 530, 2],
+        [14, 560, 2],
+        [9, 6, 515],
+        [0, 40, 3],
+    ] {
         for (left_lie, right_lie) in
             LIES.into_iter().flat_map(|left| LIES.map(|right| (left, right)))
         {

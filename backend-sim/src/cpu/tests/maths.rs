@@ -3,8 +3,10 @@ use crate::cpu::{Floats, InstructionSet, Isa, LaneOps, Maths, Register, bf16, f1
 
 /// Every 8,191st bit pattern, and the values where functions change their ways.
 fn arguments() -> Vec<f32> {
-    let edges =
-        [0.0, 1.0, 4.0, 10.0, 88.72, 88.73, 103.9, 104.0, 127.99, 128.0, 149.0, 150.0, 65_536.0];
+    let edges = [
+        0.0, 1.0, 4.0, 10.0, 86.0, 88.72, 88.73, 103.9, 104.0, 127.99, 128.0, 149.0, 150.0,
+        65_536.0,
+    ];
     let limits = [
         f32::INFINITY,
         f32::NAN,
@@ -57,7 +59,20 @@ fn functions_are_within_3_ulp() {
         assert_within(3.0, "sigmoid", apply(isa, Maths::sigmoid), sigmoid);
     }
     for level in levels() {
-        with_isa!(level, |isa| check(isa));
+        with_isa!(level, |isa| (check(isa), check(isa.unrolled())));
+    }
+}
+
+#[test]
+fn an_exponential_does_not_depend_on_the_other_lanes() {
+    fn check<I: Isa>(isa: I) {
+        for (x, among_its_like) in apply(isa, Maths::exp).into_iter().step_by(16) {
+            let among_others = isa.splat(x).first(1, f32::NEG_INFINITY).exp().to_lanes()[0];
+            assert!(among_its_like == among_others || x.is_nan(), "exp({x:e})");
+        }
+    }
+    for level in levels() {
+        with_isa!(level, |isa| (check(isa), check(isa.unrolled())));
     }
 }
 
@@ -75,6 +90,6 @@ fn rounding_and_extremes_are_exact() {
         assert_within(0.0, "min", apply(isa, |x| isa.splat(2.0).min(x)), |x| x.min(2.0));
     }
     for level in levels() {
-        with_isa!(level, |isa| check(isa));
+        with_isa!(level, |isa| (check(isa), check(isa.unrolled())));
     }
 }

@@ -15,11 +15,13 @@ fn levels() -> impl Iterator<Item = InstructionSet> {
 enum Lie {
     Rows,
     Columns,
+    /// With a gap after each element.
+    Spaced,
     /// Backwards, with a gap after each element.
     Scattered,
 }
 
-const LIES: [Lie; 3] = [Lie::Rows, Lie::Columns, Lie::Scattered];
+const LIES: [Lie; 4] = [Lie::Rows, Lie::Columns, Lie::Spaced, Lie::Scattered];
 
 /// A matrix inside a larger array of `outside`, at an odd address.
 struct Matrix<T> {
@@ -36,6 +38,7 @@ impl<T: Copy> Matrix<T> {
         let (first, strides) = match lie {
             Lie::Rows => (3, [columns, 1]),
             Lie::Columns => (3, [1, rows]),
+            Lie::Spaced => (3, [2 * columns, 2]),
             Lie::Scattered => (size - 3, [-2 * columns, -2]),
         };
         let mut storage = vec![outside; size as usize];

@@ -1,7 +1,7 @@
-use tilewright_ir::{Arg, DType, Launch, TensorDesc};
+use tilewright_ir::{Arg, Launch, TensorDesc};
 
 use super::{LIES, Lie, Matrix, levels};
-use crate::cpu::{InstructionSet, Isa, LaneOps, Mask, Tensor, bf16, with_isa};
+use crate::cpu::{InstructionSet, Isa, LaneOps, Mask, Tally, Tensor, bf16, with_isa};
 use crate::scalar::{Scalar, cast};
 
 fn copies_between_any_strides<T: Scalar>() {
@@ -40,23 +40,48 @@ fn a_copy_writes_its_own_elements_and_no_others() {
     copies_between_any_strides::<i64>();
 }
 
-#[test]
-fn what_is_out_of_bounds_reads_as_the_fill() {
-    let mut data: Vec<i32> = (1..=35).collect();
-    let address = data.as_mut_ptr().expose_provenance() as u64;
+/// The 35 elements of `data`, as 5 rows of 7.
+fn five_by_seven<T: Scalar>(data: &mut [T], strides: [i64; 2]) -> Tensor<T, 2> {
     let descriptor = TensorDesc {
-        address,
-        dtype: DType::I32,
+        address: data[..35].as_mut_ptr().expose_provenance() as u64,
+        dtype: T::DTYPE,
         rank: 2,
         shape: [5, 7, 0, 0, 0, 0],
-        strides: [7, 1, 0, 0, 0, 0],
+        strides: [strides[0], strides[1], 0, 0, 0, 0],
     };
     let launch = Launch {
         args: &[Arg::Tensor(descriptor)],
         extents: Default::default(),
         grid: Default::default(),
     };
-    let tensor = Tensor::<i32, 2>::new(&launch, 0);
+    Tensor::new(&launch, 0)
+}
+
+#[test]
+fn a_tally_adds_what_each_addition_would() {
+    for additions in [10, 1000] {
+        let (mut data, mut expected) = ([-0.0f32; 35], [-0.0f32; 35]);
+        let mut spare = vec![f32::NAN; crate::TALLY_ELEMENTS];
+        // SAFETY: `data` is the whole tensor, and `spare` is as long as a tally needs.
+        unsafe {
+            let tally = Tally::new(five_by_seven(&mut data, [1, 5]), additions, spare.as_mut_ptr());
+            for step in 0..additions as i64 {
+                let (row, column, value) = (step % 7 - 1, step % 5 * 2, (step % 5) as f32);
+                tally.scatter_add([row, column], value);
+                if (0..5).contains(&row) && column < 7 {
+                    expected[(row + 5 * column) as usize] += value;
+                }
+            }
+            tally.finish();
+        }
+        assert_eq!(data.map(f32::to_bits), expected.map(f32::to_bits));
+    }
+}
+
+#[test]
+fn what_is_out_of_bounds_reads_as_the_fill() {
+    let mut data: Vec<i32> = (1..=35).collect();
+    let tensor = five_by_seven(&mut data, [7, 1]);
     let slopes = [[1, 0], [0, 1], [0, -2], [1, 1], [0, 0], [3, 0], [0, i64::MIN], [i64::MAX, 0]];
     for first in [[0, 0], [-2, 3], [4, -5], [2, 9], [5, 0], [i64::MAX, 1], [1, i64::MIN]] {
         for slopes in slopes.into_iter().flat_map(|row| slopes.map(|column| [row, column])) {
@@ -98,6 +123,6 @@ fn a_mask_of_positions_equals_comparing_each() {
         }
     }
     for level in levels() {
-        with_isa!(level, |isa| check(isa));
+        with_isa!(level, |isa| (check(isa), check(isa.unrolled())));
     }
 }
