@@ -26,5 +26,8 @@ const fn sums_along_depth(rows: usize, depth: usize) -> bool {
     rows <= 8 || rows <= 32 && depth >= 512
 }
 
+/// The parts of a row, whose prefetching a block's loops share out.
+const ROW_PARTS: u32 = 16;
+
 /// The largest tensor that a block sums its `scatter_add`s to in its own memory.
 const TALLY_ELEMENTS: usize = 1 << 15;

@@ -1,5 +1,7 @@
 //! Hints to the processor's caches. Where stable Rust has no way to give one, it is left out.
 
+use std::ops::Range;
+
 use super::isa::{InstructionSet, Isa};
 
 /// Bytes in a cache line.
@@ -33,11 +35,12 @@ pub fn prefetch_bytes<T>(start: *const T, bytes: usize) {
     }
 }
 
-/// Fetches a line of `row`, which has `len` elements, such that all have come once `at` has run
-/// through those. With AVX-512 the row's quarters take turns, as on a Xeon four streams keep more
+/// Fetches a line of `row`, which has `len` elements, such that its `parts` have come once `at`
+/// has run through those. With AVX-512 the row's quarters take turns, as on a Xeon four streams keep more
 /// lines in flight than one; on an EPYC with AVX2 they gain nothing.
 #[inline(always)]
-pub fn prefetch_row<I: Isa, T>(_: I, row: *const T, len: usize, at: usize) {
+pub fn prefetch_row<I: Isa, T>(_: I, row: *const T, len: usize, parts: Range<usize>, at: usize) {
+    let at = (len * parts.start + at * parts.len()) / crate::ROW_PARTS as usize;
     if const { !matches!(I::LEVEL, InstructionSet::Avx512) } {
         return prefetch(row.wrapping_add(at));
     }

@@ -7,9 +7,8 @@ use tilewright_ir::{Access, AxisId, Id, NodeId, Op, WriteMode};
 
 use super::Emitter;
 use super::text::{axis_name, place_of};
+use crate::ROW_PARTS;
 
-/// The parts of a row that passes share out.
-const PARTS: u32 = 16;
 /// What a pass takes for each vector beyond its operations.
 const LOOP_CYCLES: u32 = 2;
 
@@ -24,7 +23,7 @@ enum Wanted {
     Ahead,
 }
 
-/// For each pass, the accesses that it fetches for, and which [`PARTS`] of their rows.
+/// For each pass, the accesses that it fetches for, and which [`ROW_PARTS`] of their rows.
 #[derive(Default)]
 pub(super) struct Prefetches(HashMap<NodeId, Vec<(NodeId, Wanted, Range<u32>)>>);
 
@@ -60,7 +59,7 @@ impl Emitter<'_> {
             let is_earlier = |root| placement.start(root) < placement.start(store);
             let shares = self.shares(store, access, is_earlier);
             if shares.is_empty() && placement.passes.contains_key(&store) {
-                plan.0.entry(store).or_default().push((store, Wanted::Ahead, 0..PARTS));
+                plan.0.entry(store).or_default().push((store, Wanted::Ahead, 0..ROW_PARTS));
             }
             for (root, parts) in shares {
                 plan.0.entry(root).or_default().push((store, Wanted::Own, parts));
@@ -121,7 +120,7 @@ impl Emitter<'_> {
         let (total, mut spent) = (passes.iter().map(|&(_, cycles)| cycles).sum::<u32>(), 0);
         let shares = passes.into_iter().map(|(root, cycles)| {
             spent += cycles;
-            (root, (spent - cycles) * PARTS / total..spent * PARTS / total)
+            (root, (spent - cycles) * ROW_PARTS / total..spent * ROW_PARTS / total)
         });
         shares.filter(|(_, parts)| !parts.is_empty()).collect()
     }
@@ -152,8 +151,7 @@ impl Emitter<'_> {
             statements.push(match wanted {
                 Wanted::Ahead => format!("prefetch_ahead({row}.wrapping_add({at}));"),
                 Wanted::Next | Wanted::Own => {
-                    let (len, first, count) = (self.len(vector), parts.start, parts.len());
-format!("prefetch_row(isa, {row}, {len}, ({len} * {first} + {at} * {count}) / {PARTS});")
+                    format!("prefetch_row(isa, {row}, {}, {parts:?}, {at});", self.len(vector))
                 }
             });
         }

@@ -26,15 +26,11 @@ pub(super) struct RegisterTile(pub u64, pub u64);
 impl Roles {
     pub fn of(kernel: &Kernel, layout: &Layout, dot: NodeId) -> Self {
         let op = &kernel.nodes[dot].op;
-        let (&Op::Dot { left, right, axis: depth, .. }, Some([of_left, of_right])) =
-            (op, kernel.own_axes(op))
+        let product = kernel.as_product(op, |axes| layout.vector_axis(axes));
+        let (&Op::Dot { axis: depth, .. }, Some(([left, right], own, columns))) = (op, product)
         else {
             unreachable!("only a dot has roles")
         };
-        let columns = layout.vector_axis(&[&of_left[..], &of_right].concat());
-        let is_turned = columns.is_some_and(|axis| of_left.contains(&axis));
-        let (left, right, own) =
-            if is_turned { (right, left, of_right) } else { (left, right, of_left) };
         let rows = own.into_iter().max_by_key(|&axis| kernel.size(axis));
         Self { left, right, rows, columns, depth }
     }

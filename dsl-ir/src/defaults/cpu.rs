@@ -21,6 +21,26 @@ const STREAMS: u64 = 8;
 /// The most elements in a tile whose sizes the compiler chooses, unless a dot sums into it.
 const LARGEST_TILE: u64 = 1 << 18;
 
+impl Kernel {
+    /// Sees `dot` as a product of matrices whose columns `pick` chooses among the axes that only
+    /// one operand has. Gives the operands, that with the columns second; the axes that only the
+    /// first has, which may be the rows; and the columns.
+    pub fn as_product(
+        &self,
+        dot: &Op,
+        pick: impl Fn(&[AxisId]) -> Option<AxisId>,
+    ) -> Option<([ValueId; 2], Vec<AxisId>, Option<AxisId>)> {
+        let (&Op::Dot { left, right, .. }, [of_left, of_right]) = (dot, self.own_axes(dot)?) else {
+            return None;
+        };
+        let columns = pick(&[&of_left[..], &of_right].concat());
+        Some(match columns.is_some_and(|axis| of_left.contains(&axis)) {
+            true => ([right, left], of_right, columns),
+            false => ([left, right], of_left, columns),
+        })
+    }
+}
+
 /// A dot seen as `left[rows, depth] * right[depth, columns]`.
 struct Product<'a> {
     rows: Option<AxisId>,
@@ -35,19 +55,18 @@ struct Product<'a> {
 }
 
 impl<'a> Product<'a> {
-    /// The columns are the axis along which a result is stored; failing that, the second operand's.
+    /// The backend ranks axes by their sizes, which are yet to be chosen. So here the
+    /// columns are the axis along which a result is stored; failing that, the second operand's.
     fn all(kernel: &'a Kernel) -> Vec<Self> {
         let is_stored_along = |axis: AxisId| {
             kernel.ops().any(|op| matches!(op, Op::Write { access, .. } if kernel.contiguous_axis(access) == Some(axis)))
         };
         let products = kernel.ops().filter_map(|dot| {
-            let &Op::Dot { left, right, axis: depth, .. } = dot else { return None };
-            let pick = |own: Vec<AxisId>| own.into_iter().max_by_key(|&axis| is_stored_along(axis));
-            let [first, second] = kernel.own_axes(dot)?.map(pick);
-            let is_turned = second.is_none()
-                || first.is_some_and(is_stored_along) && !second.is_some_and(is_stored_along);
-            let (rows, columns, right) =
-                if is_turned { (second, first, left) } else { (first, second, right) };
+            let &Op::Dot { axis: depth, .. } = dot else { return None };
+            let pick =
+                |own: &[AxisId]| own.iter().copied().max_by_key(|&axis| is_stored_along(axis));
+            let ([left, right], own, columns) = kernel.as_product(dot, pick)?;
+            let rows = pick(&own);
             let sum_bytes = kernel.ty(left).dtype.dot_result()?.bytes();
             let unwidened = match kernel.op_of(right) {
                 Some(Op::Map(MapOp::Cast, from))

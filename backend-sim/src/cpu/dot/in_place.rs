@@ -1,11 +1,12 @@
 //! Dots whose right operand is read once, where it lies, as it comes from memory.
 
 use super::factor::Factor;
-use super::micro::{self, COLUMNS, Piece};
+use super::micro::{self, COLUMNS, Piece, inlined, repeat};
 use super::{Dot, cover};
 use crate::cpu::Tile;
-use crate::cpu::cache::prefetch_bytes;
+use crate::cpu::cache::{LINE, prefetch_bytes};
 use crate::cpu::isa::{Isa, Register};
+use crate::scalar::Scalar;
 
 /// How much of an operand is on its way from memory. More would push out what has arrived.
 const BYTES_IN_FLIGHT: usize = 4 << 10;
@@ -45,13 +46,13 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
             // SAFETY: each piece lies within the caller's matrices, or reads what the first kept.
             unsafe {
                 let mut row = if rows >= ROWS {
-                    first_strip::<I, T, ROWS, VECTORS>(isa, first, ahead, kept, rows > 1)
+                    first_strip::<I, T, ROWS, VECTORS>(isa, first, ahead, kept)
                 } else if const { ROWS > 4 } && rows >= 4 {
-                    first_strip::<I, T, 4, VECTORS>(isa, first, ahead, kept, true)
+                    first_strip::<I, T, 4, VECTORS>(isa, first, ahead, kept)
                 } else if const { ROWS > 2 } && rows >= 2 {
-                    first_strip::<I, T, 2, VECTORS>(isa, first, ahead, kept, true)
+                    first_strip::<I, T, 2, VECTORS>(isa, first, ahead, kept)
                 } else {
-                    first_strip::<I, T, 1, VECTORS>(isa, first, ahead, kept, false)
+                    first_strip::<I, T, 1, VECTORS>(isa, first, ahead, kept)
                 };
                 while row < rows {
                     if self.prefetches_left && column == 0 {
@@ -68,6 +69,82 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
                 }
             }
         }
+    }
+
+    /// For a result of one row: adds multiples of the rows of `right` to it, a few at a time.
+    ///
+    /// # Safety
+    /// As for [`times_packed`](Self::times_packed). `right` has a row, and contiguous rows.
+    #[inline(always)]
+    pub(super) unsafe fn sweep_rows<I: Isa, T: Factor<Sum = Sum>>(self, isa: I, right: Tile<T, 2>) {
+        let (depth, mut first) = (right.lens[0], 0);
+        while first < depth {
+            // SAFETY: these rows lie within `right`.
+            first += unsafe {
+                match depth - first {
+                    8.. => self.add_rows::<I, T, 8>(isa, right, first),
+                    _ => self.add_rows::<I, T, 1>(isa, right, first),
+                }
+            };
+        }
+    }
+
+    /// Takes in `COUNT` rows of `right` from `first`, and gives `COUNT`.
+    #[inline(always)]
+    unsafe fn add_rows<I: Isa, T: Factor<Sum = Sum>, const COUNT: usize>(
+        self,
+        isa: I,
+        right: Tile<T, 2>,
+        first: usize,
+    ) -> usize {
+        let (whole, line, columns) = (T::Sums::<I>::LANES, LINE / size_of::<T>(), right.lens[1]);
+        let (start, stride) = (right.at([first, 0]), right.strides[0]);
+        let row = |row: usize, at: usize| {
+            start.wrapping_offset(stride.wrapping_mul(row as isize)).wrapping_add(at)
+        };
+        let zero = T::Sums::<I>::splat(isa, Scalar::ZERO);
+        let mut factors = [zero; COUNT];
+        repeat!(place < COUNT, {
+            // SAFETY: `left` has an element for each row of `right`.
+            factors[place] = Register::splat(isa, unsafe { *self.left.at([0, first + place]) });
+        });
+        let accumulates = self.accumulates || first > 0;
+        let step = inlined(
+            #[inline(always)]
+            // SAFETY: `lanes` columns from `at` lie within the matrices.
+            |at: usize, lanes: usize| unsafe {
+                let (result, mut sum) = (self.result.start.add(at), zero);
+                repeat!(place < COUNT, {
+                    sum = factors[place].mul_add(T::widen(isa, row(place, at), lanes), sum);
+                });
+                if accumulates {
+                    sum = sum + Register::load(isa, result, lanes);
+                }
+                sum.store(result, lanes);
+            },
+        );
+        let (lead, mut at) = ((BYTES_IN_FLIGHT / 2 / COUNT / size_of::<T>()).min(columns), 0);
+        while columns - at >= line {
+            if self.prefetches_right {
+                let next = if at + lead < columns {
+                    row(0, at + lead)
+                } else {
+                    row(COUNT, at + lead - columns)
+                };
+                repeat!(place < COUNT, {
+                    prefetch_bytes(next.wrapping_offset(stride.wrapping_mul(place as isize)), LINE);
+                });
+            }
+            repeat!(vector < line / whole, {
+                step(at + vector * whole, whole);
+            });
+            at += line;
+        }
+        while at < columns {
+            step(at, whole.min(columns - at));
+            at += whole;
+        }
+        COUNT
     }
 
     /// Sums along the contracted axis, for two rows and a few columns at a time.
@@ -120,7 +197,7 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
     }
 }
 
-/// Computes `piece`, fetches what lies `ahead` of its right operand, and if it `keeps`, packs that
+/// Computes `piece`, fetches what lies `ahead` of its right operand, and packs that
 /// operand into `kept`. Gives `ROWS`.
 #[inline(always)]
 unsafe fn first_strip<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize>(
@@ -128,7 +205,6 @@ unsafe fn first_strip<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize
     piece: Piece<T>,
     ahead: isize,
     mut kept: *mut T::Sum,
-    keeps: bool,
 ) -> usize {
     let lanes = T::Sums::<I>::LANES;
     // SAFETY: the caller's promise; each step fills one row of the panel.
@@ -138,11 +214,9 @@ unsafe fn first_strip<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize
             #[inline(always)]
             |row, factors| {
                 prefetch_bytes(row.wrapping_offset(ahead), VECTORS * lanes * size_of::<T>());
-                if keeps || ROWS > 1 {
-                    for factor in factors {
-                        factor.store(kept, lanes);
-                        kept = kept.add(lanes);
-                    }
+                for factor in factors {
+                    factor.store(kept, lanes);
+                    kept = kept.add(lanes);
                 }
             },
         );

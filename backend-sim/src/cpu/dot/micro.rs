@@ -16,10 +16,11 @@ macro_rules! repeat {
         }
     }};
 }
+pub(super) use repeat;
 
 /// Stable Rust allows an attribute on a closure only where that is an argument.
 #[inline(always)]
-fn inlined<F>(closure: F) -> F {
+pub(super) fn inlined<F>(closure: F) -> F {
     closure
 }
 

@@ -145,6 +145,12 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
                     || self.sweep_inner(isa, right),
                 );
             }
+            if rows == 1 && depth > 0 && right.has_rows(1) {
+                return isa.enter(
+                    #[inline(always)]
+                    || self.sweep_rows(isa, right),
+                );
+            }
             let in_place = whole_panels(right, panels::width::<I, S, T>(), rows);
             let part = |columns: Range<usize>| {
                 (

@@ -19,6 +19,7 @@ fn multiplies<I: Isa, S: Shape, T: Factor>(isa: I) {
         [14, 560, 2],
         [9, 6, 515],
         [0, 40, 3],
+        [1, 77, 19],
     ] {
         for (left_lie, right_lie) in
             LIES.into_iter().flat_map(|left| LIES.map(|right| (left, right)))
