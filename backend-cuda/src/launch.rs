@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tilewright_ir::{Arg, Expr, ExtentId, Id, Launch, ParamId, TensorDesc};
 
-use crate::analysis::Alignment;
+use crate::analysis::{Alignment, Multiples};
 use crate::emit::with_prelude;
 use crate::tensor_map::BoxShape;
 use crate::{PrintFormats, TensorMap};
@@ -23,13 +23,14 @@ pub enum Path {
     General,
 }
 
-/// One scheduled kernel as CUDA C++. It displays as source with both entry points.
+/// One scheduled kernel as CUDA C++. It displays as source with every entry point.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CudaKernel {
     pub(crate) heading: String,
+    /// The fast path with no edge masks.
+    pub(crate) whole_tiles: Option<Entry>,
     pub(crate) fast: Entry,
     pub(crate) general: Entry,
-    pub(crate) alignments: Vec<Alignment>,
     pub(crate) prints: PrintFormats,
     pub(crate) notes: Vec<String>,
 }
@@ -43,6 +44,9 @@ pub struct Entry {
     pub(crate) threads: u32,
     pub(crate) shared_bytes: u32,
     pub(crate) is_persistent: bool,
+    /// What it needs of a launch, beside what its path does.
+    pub(crate) alignments: Vec<Alignment>,
+    pub(crate) multiples: Multiples,
     pub(crate) tensor_maps: Vec<BoxShape>,
     /// Each with its size in bytes.
     pub(crate) parameters: Vec<(Parameter, usize)>,
@@ -80,7 +84,12 @@ pub struct Arguments {
 }
 
 impl CudaKernel {
-    /// The entry point for `path`.
+    /// Every entry point, fastest first.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.whole_tiles.iter().chain([&self.fast, &self.general])
+    }
+
+    /// The entry point for `path` that takes ragged edges.
     pub fn entry(&self, path: Path) -> &Entry {
         match path {
             Path::Fast => &self.fast,
@@ -95,10 +104,13 @@ impl CudaKernel {
         let is_fast = launch.extents.iter().all(is_small)
             && grid.iter().all(|(lo, hi)| is_small(lo) && is_small(hi))
             && self.fast.blocks(launch) <= MOST_BLOCKS_IN_X
-            && launch.args.iter().filter_map(Arg::tensor).all(is_compact)
-            && self.alignments.iter().all(|alignment| is_aligned(alignment, launch))
-            && self.fast.tensor_maps.iter().all(|shape| shape.describe(launch).is_some());
-        if is_fast { &self.fast } else { &self.general }
+            && launch.args.iter().filter_map(Arg::tensor).all(is_compact);
+        let suits = |entry: &&Entry| {
+            are_multiples(&entry.multiples, launch)
+                && entry.alignments.iter().all(|alignment| is_aligned(alignment, launch))
+                && entry.tensor_maps.iter().all(|shape| shape.describe(launch).is_some())
+        };
+        self.entries().filter(|_| is_fast).find(suits).unwrap_or(&self.general)
     }
 
     /// How to read what the kernel prints, if it has a `println!`.
@@ -106,9 +118,10 @@ impl CudaKernel {
         Some(&self.prints).filter(|formats| !formats.lines.is_empty())
     }
 
-    /// Both entry points, without the helpers that they call.
+    /// Every entry point, without the helpers that they call.
     pub(crate) fn functions(&self) -> String {
-        format!("{}{}\n{}", self.heading, self.fast.function, self.general.function)
+        let functions: Vec<&str> = self.entries().map(|entry| &*entry.function).collect();
+        format!("{}{}", self.heading, functions.join("\n"))
     }
 
     /// Sentences for the plan: threads, shared memory, conversions and the two paths.
@@ -138,12 +151,16 @@ fn is_compact(tensor: &TensorDesc) -> bool {
 
 fn is_aligned(alignment: &Alignment, launch: &Launch<'_>) -> bool {
     let (tensor, width) = (tensor(launch, alignment.tensor), i64::from(alignment.width));
+    tensor.address.is_multiple_of(u64::from(alignment.width) * tensor.dtype.bytes())
+        && (0..tensor.rank - 1).all(|axis| stride(tensor, axis) % width == 0)
+        && are_multiples(&alignment.multiples, launch)
+}
+
+fn are_multiples(multiples: &Multiples, launch: &Launch<'_>) -> bool {
     let divides = |(term, by): &(Expr, u32)| {
         launch.value(term).is_some_and(|value| value % i64::from(*by) == 0)
     };
-    tensor.address.is_multiple_of(u64::from(alignment.width) * tensor.dtype.bytes())
-        && (0..tensor.rank - 1).all(|axis| stride(tensor, axis) % width == 0)
-        && alignment.multiples.iter().all(divides)
+    multiples.iter().all(divides)
 }
 
 pub(crate) fn tensor<'a>(launch: &Launch<'a>, param: ParamId) -> &'a TensorDesc {

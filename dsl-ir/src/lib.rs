@@ -8,6 +8,7 @@ mod arena;
 mod defaults;
 mod definition;
 mod diagnostic;
+mod dots;
 mod dtype;
 mod expr;
 mod kernel;

@@ -2,7 +2,8 @@
 //! launch must promise so that threads can move several elements at once.
 
 use tilewright_ir::{
-    Access, AxisBound, AxisId, CHUNK, DType, Expr, LoopVar, MapOp, Op, ParamId, ValueId, WriteMode,
+    Access, AxisBound, AxisId, AxisKind, CHUNK, DType, Expr, LoopVar, MapOp, Op, ParamId, ValueId,
+    WriteMode, words,
 };
 
 use super::Facts;
@@ -13,7 +14,7 @@ use crate::layout::power_of_two_in;
 const DEPTH: u32 = 8;
 
 /// Terms of the launch, each with the number that must divide it.
-type Multiples = Vec<(Expr, u32)>;
+pub type Multiples = Vec<(Expr, u32)>;
 
 /// What makes every run of `width` elements of an access aligned, and all inside or all outside.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,10 +58,26 @@ impl Facts<'_> {
         let size = self.size(axis);
         match self.bounds(axis) {
             Bounds::Kernel(None, len) => self.kernel.int_constant(len) == Some(size.into()),
-            _ if size == 1 => true,
+            _ if size == 1 || self.whole_tiles.contains(&axis) => true,
             Bounds::Kernel(Some(lo), hi) if self.is_whole_tiles_past(hi, lo, size) => true,
             _ => self.ends_multiple(axis, size, DEPTH).is_some_and(|needs| needs.is_empty()),
         }
+    }
+
+    /// Assumes that each tiled axis has only whole tiles, if a launch can check that. Gives what
+    /// it must check.
+    pub fn assume_whole_tiles(&mut self) -> Multiples {
+        let mut all = Vec::new();
+        for axis in self.kernel.live_axes() {
+            let is_open = self.kernel.axes[axis].kind != AxisKind::Whole && !self.is_full(axis);
+            if let Some(needs) =
+                self.ends_multiple(axis, self.size(axis), DEPTH).filter(|_| is_open)
+            {
+                self.whole_tiles.push(axis);
+                all.extend(needs);
+            }
+        }
+        words::distinct(all)
     }
 
     /// The one position at which a tile along `axis` can end short, if the host can compute it.

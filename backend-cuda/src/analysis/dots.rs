@@ -71,7 +71,7 @@ impl Facts<'_> {
             _ => false,
         };
         let layout =
-            builder.matrix(&matrix, kernel.dots().len() > 1 || kernel.ops().any(folds_columns));
+            builder.matrix(&matrix, kernel.chains_dots() || kernel.ops().any(folds_columns));
         let operands = [self.left_fragments(&layout, &matrix, left), None];
         DotPlan { method: DotMethod::Matrix(matrix), layout, operands }
     }

@@ -6,7 +6,7 @@ mod inlining;
 mod placement;
 mod ranges;
 
-pub use alignment::Alignment;
+pub use alignment::{Alignment, Multiples};
 pub use dots::{DotMethod, DotPlan};
 pub use inlining::Inlining;
 pub use placement::Placement;
@@ -27,6 +27,8 @@ pub struct Facts<'a> {
     pub uses: Arena<ValueId, u32>,
     pub ranges: Ranges,
     pub inlining: Inlining,
+    /// The axes that the launch promises no ragged edge.
+    pub whole_tiles: Vec<AxisId>,
 }
 
 impl<'a> Facts<'a> {
@@ -36,7 +38,17 @@ impl<'a> Facts<'a> {
         let (ranges, inlining) = (Ranges::new(kernel, path), Inlining::new(kernel, &uses));
         let (threads, producer) =
             (scheduled.threads(), scheduled.producer().filter(|_| path == Path::Fast));
-        Self { scheduled, kernel, path, threads, producer, uses, ranges, inlining }
+        Self {
+            scheduled,
+            kernel,
+            path,
+            threads,
+            producer,
+            uses,
+            ranges,
+            inlining,
+            whole_tiles: Vec::new(),
+        }
     }
 
     /// The size of `axis`, which the limits keep within 32 bits.

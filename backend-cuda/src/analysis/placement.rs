@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 
-use tilewright_ir::{AxisId, NodeId, Op, ValueId};
+use tilewright_ir::{AxisId, CHUNK, NodeId, Op, ValueId};
 
 use super::{DotPlan, Facts};
 use crate::layout::{Builder, Layout};
@@ -220,7 +220,13 @@ impl<'a> Facts<'a> {
         });
         let is_copy = matches!(source, Some(Op::Stage { .. })) && !obeys_warps;
         let folded: Vec<AxisId> = folded.filter(|_| !is_copy).collect();
-        self.builder(order, obeys_warps).coalesced(run, |axis| folded.contains(&axis))
+        let mut builder = self.builder(order, obeys_warps);
+        if let Some(Op::Stage { buffer, .. }) = source.filter(|_| is_copy)
+            && u64::from(run) * self.kernel.buffers[*buffer].ty.dtype.bytes() == CHUNK
+        {
+            builder = builder.by_lines();
+        }
+        builder.coalesced(run, |axis| folded.contains(&axis))
     }
 
     /// The layout in which `op` accesses its tensor when the tile is kept in `kept`. It is another

@@ -18,10 +18,10 @@ pub(super) struct Kernels {
     lowered: Mutex<HashMap<usize, Arc<Lowered>>>,
 }
 
-/// One schedule as CUDA C++. Each path is compiled when a launch first takes it.
+/// One schedule as CUDA C++. Each entry is compiled when a launch first takes it.
 pub(super) struct Lowered {
     pub code: CudaKernel,
-    functions: [Mutex<Option<Function>>; 2],
+    functions: [Mutex<Option<Function>>; 3],
     /// Keeps any other schedule from getting its address.
     _scheduled: Arc<Scheduled>,
 }
@@ -67,7 +67,8 @@ impl Kernels {
         lowered: &Lowered,
         entry: &Entry,
     ) -> Result<Function> {
-        let mut loaded = lock(&lowered.functions[entry.path() as usize]);
+        let place = lowered.code.entries().position(|it| std::ptr::eq(it, entry));
+        let mut loaded = lock(&lowered.functions[place.expect("the entry is one of the kernel's")]);
         if let Some(function) = *loaded {
             return Ok(function);
         }

@@ -12,6 +12,7 @@ use super::expr::C;
 use super::function::Emitter;
 use super::registers::Point;
 use super::scratch::Area;
+use super::shared::SharedTile;
 use crate::Path;
 use crate::launch::{LONGEST_FAST_EXTENT, Parameter};
 use crate::layout::{Digits, Layout};
@@ -159,7 +160,7 @@ impl Emitter<'_> {
             let origin = self.point(&axes.collect::<Layout>(), |_| 0.into());
             let mut corner: Vec<C> =
                 access.index.iter().rev().map(|&index| self.coordinate(index, &origin)).collect();
-            let mut target = C::atom(&tile.array) + slot.clone() * layout.elements();
+            let mut target = SharedTile { slot: slot.clone(), ..tile.clone() }.start();
             let mut header = String::new();
             if layout.panels > 1 {
                 let panel = C::atom(self.local("panel"));

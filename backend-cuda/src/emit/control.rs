@@ -4,6 +4,7 @@ use tilewright_ir::{Diagnostic, Loop, LoopVar, Node, NodeId, Op, Region, Unroll,
 
 use super::expr::C;
 use super::function::{Covered, Emitter};
+use super::pipeline::Pipeline;
 use super::registers::dimensions;
 use crate::layout::Layout;
 
@@ -64,7 +65,7 @@ impl Emitter<'_> {
                 } else {
                     self.constant("int", &name, self.scalar(*len))
                 };
-                self.scope.axes.push((*axis, Covered { start: 0.into(), len }));
+                self.scope.axes.push((*axis, Covered { start: 0.into(), reach: len.clone(), len }));
             }
             Op::Map(op, operands) => {
                 let (result, layout) = (node.results[0], self.placement.of(node.results[0]));
@@ -131,7 +132,8 @@ impl Emitter<'_> {
             }
         };
         let size = C::from(self.facts.size(axis));
-        let len = if self.facts.is_full(axis) {
+        let is_full = self.facts.is_full(axis);
+        let len = if is_full {
             size
         } else {
             let len = if self.facts.ranges.counts_narrow(var) {
@@ -141,7 +143,9 @@ impl Emitter<'_> {
             };
             self.constant("int", &format!("{start}_len"), len)
         };
-        self.scope.axes.push((axis, Covered { start, len }));
+        let is_narrow = self.facts.ranges.counts_narrow(var);
+        let reach = if is_narrow && !is_full { hi.binary("-", &start) } else { len.clone() };
+        self.scope.axes.push((axis, Covered { start, len, reach }));
     }
 
     /// Declares the variable for a result of a loop or an `if`, which `alias` also names.
@@ -180,6 +184,11 @@ impl Emitter<'_> {
             Unroll::Fully(_) => "unroll".to_owned(),
         };
         let (header, hi) = (self.loop_header(&counter, &at, &unroll), &counter.hi);
+        // The assembler runs `wgmma`s one at a time if their sums meet the initial ones before the wait.
+        let is_guarded = pipeline.as_ref().is_some_and(Pipeline::overlaps_dots);
+        if is_guarded {
+            self.code.open(format!("if ({})", counter.lo.binary("<", hi)));
+        }
         self.repeated(&header, |this| {
             this.bind(var, at.clone(), hi);
             if let LoopVar::Tiles(axis) = var {
@@ -200,7 +209,10 @@ impl Emitter<'_> {
         if let Some(pipeline) = &pipeline {
             let arrays =
                 body.yields.iter().zip(&carried).map(|(&value, (name, _))| (value, &**name));
-            self.drain_pipeline(pipeline, &counter, &arrays.collect::<Vec<_>>());
+            self.drain_pipeline(pipeline, &arrays.collect::<Vec<_>>());
+        }
+        if is_guarded {
+            self.code.close();
         }
         for (&result, (name, layout)) in node.results.iter().zip(carried) {
             self.hold(result, layout, name);

@@ -29,7 +29,6 @@ const MOST_PRODUCTS: u64 = 4096;
 /// All that writing one path gives.
 pub struct Written {
     pub entry: Entry,
-    pub alignments: Vec<Alignment>,
     pub prints: PrintFormats,
     pub notes: Vec<String>,
     pub tally: super::tally::Notes,
@@ -47,6 +46,8 @@ pub struct Held {
 pub struct Covered {
     pub start: C,
     pub len: C,
+    /// At least `len`, and equal to it if that is below the tile's size. It may be cheaper.
+    pub reach: C,
 }
 
 /// What is visible in the block of C++ that is being written. Later entries hide earlier ones.
@@ -76,11 +77,15 @@ pub struct Emitter<'a> {
     pub overlapped: HashSet<NodeId>,
     /// The constant that holds each thread's first position, by the axis's name and digits.
     pub thread_offsets: HashMap<(String, Digits), String>,
+    /// The constant that holds a thread's offsets for `ldmatrix`, by its value.
+    pub lanes: HashMap<String, String>,
     /// The variables of short loops, which are reused.
     locals: HashMap<String, String>,
     /// Each with its type, size and name. Those that the body does not use are left out.
     parameters: Vec<(Parameter, String, usize, String)>,
     pub alignments: Vec<Alignment>,
+    /// What those alignments make each tile's length along an axis a multiple of.
+    pub even_lengths: Vec<(AxisId, u32)>,
     pub prints: PrintFormats,
     pub notes: Vec<String>,
     pub tally: super::tally::Notes,
@@ -102,9 +107,11 @@ impl<'a> Emitter<'a> {
             tensor_maps: Vec::new(),
             overlapped: HashSet::new(),
             thread_offsets: HashMap::new(),
+            lanes: HashMap::new(),
             locals: HashMap::new(),
             parameters: Vec::new(),
             alignments: Vec::new(),
+            even_lengths: Vec::new(),
             prints: PrintFormats::default(),
             notes: Vec::new(),
             tally: Default::default(),
@@ -135,7 +142,12 @@ impl<'a> Emitter<'a> {
         let declared = self.parameters.iter().map(|(_, ty, _, name)| format!("{ty} {name}"));
         let lines: Vec<String> =
             declared.collect::<Vec<_>>().chunks(4).map(|it| it.join(", ")).collect();
-        let name = sanitize(name) + if facts.path == Path::Fast { "_fast" } else { "_general" };
+        let name = sanitize(name)
+            + match facts.path {
+                Path::Fast if facts.whole_tiles.is_empty() => "_fast",
+                Path::Fast => "_whole_tiles",
+                Path::General => "_general",
+            };
         let threads = facts.threads + facts.producer.map_or(0, |producer| producer.threads);
         // Registers can change hands only if the block starts with a known number.
         let blocks =
@@ -157,11 +169,12 @@ impl<'a> Emitter<'a> {
             shared_bytes,
             is_persistent: facts.scheduled.gpu.persistent,
             tensor_maps: self.tensor_maps,
+            alignments: words::distinct(self.alignments),
+            multiples: Vec::new(),
             parameters: self.parameters.iter().map(|&(it, _, size, _)| (it, size)).collect(),
             block_sizes: kernel.grid.iter().map(block_size).collect(),
         };
-        let Self { alignments, prints, notes, tally, .. } = self;
-        Ok(Written { entry, alignments, prints, notes, tally })
+        Ok(Written { entry, prints: self.prints, notes: self.notes, tally: self.tally })
     }
 
     fn check_sizes(&self) -> Result<(), Diagnostic> {

@@ -1,6 +1,8 @@
 //! Loads, stores, scatters and copies to staging buffers.
 
-use tilewright_ir::{Access, DType, Diagnostic, Literal, LoopVar, Node, NodeId, Op, WriteMode};
+use tilewright_ir::{
+    Access, DType, Diagnostic, Literal, LoopVar, Node, NodeId, Op, ValueId, WriteMode,
+};
 
 use super::expr::{C, guard};
 use super::function::Emitter;
@@ -42,29 +44,65 @@ impl Emitter<'_> {
         self.facts.kernel.signature.params[access_of(op).tensor].dtype
     }
 
-    /// The element of the tensor that `access` names at `point`. What is the same for all of a
-    /// thread's elements moves the pointer, so that the subscripts are few and do not change.
-    fn tensor_element(&self, access: &Access, point: &Point) -> C {
+    /// For each index of `access` at `point`: its stride, the part that is the same throughout the
+    /// tile, and the rest.
+    fn index_parts(&self, access: &Access, point: &Point) -> Vec<(C, C, Offset)> {
         let (kernel, is_fast) = (self.facts.kernel, self.facts.path == Path::Fast);
-        let (mut first, mut rest) = (C::from(0), C::from(0));
-        for (place, &index) in access.index.iter().enumerate() {
+        let parts = |(place, &index): (usize, &ValueId)| {
             let is_cut = is_fast && self.facts.type_of(index) != "int";
             let cut = |position: C| if is_cut { position.cast("int") } else { position };
             let stride = match is_fast && place + 1 == access.index.len() {
                 true => C::from(1),
                 false => self.parameter(Parameter::Stride(access.tensor, place)),
             };
-            let (start, offset) = match kernel.op_of(index) {
+            match kernel.op_of(index) {
                 Some(Op::Index(axis)) => {
-                    let Offset { mine, common } = point.parts(*axis);
-                    (cut(self.covered(*axis).start.clone()) + mine, common)
+                    (stride, cut(self.covered(*axis).start.clone()), point.parts(*axis))
                 }
-                _ if kernel.ty(index).is_scalar() => (cut(self.scalar(index)), 0.into()),
-                _ => (0.into(), cut(self.element(index, point))),
-            };
-            (first, rest) = (first + start * stride.clone(), rest + offset * stride);
+                _ if kernel.ty(index).is_scalar() => {
+                    (stride, cut(self.scalar(index)), Offset::common(0.into()))
+                }
+                _ => (stride, 0.into(), Offset::common(cut(self.element(index, point)))),
+            }
+        };
+        access.index.iter().enumerate().map(parts).collect()
+    }
+
+    /// The element of the tensor that `access` names at `point`. What is the same for all of a
+    /// thread's elements moves the pointer, so that the subscripts are few and do not change.
+    fn tensor_element(&self, access: &Access, point: &Point) -> C {
+        let (mut first, mut rest) = (C::from(0), C::from(0));
+        for (stride, start, Offset { mine, common }) in self.index_parts(access, point) {
+            (first, rest) = (first + (start + mine) * stride.clone(), rest + common * stride);
         }
         (self.parameter(Parameter::Argument(access.tensor)) + first).index(&rest)
+    }
+
+    /// Its address, for a copy in a main loop. The thread's own part stays in a register, and each
+    /// further row of a box costs one instruction.
+    fn copy_source(&self, access: &Access, point: &Point) -> C {
+        let kernel = self.facts.kernel;
+        let is_plain = |&index: &ValueId| {
+            kernel.ty(index).is_scalar() || matches!(kernel.op_of(index), Some(Op::Index(_)))
+        };
+        if self.facts.path == Path::General || !access.index.iter().all(is_plain) {
+            return self.tensor_element(access, point).prefix("&");
+        }
+        let parts = self.index_parts(access, point);
+        let sum = |part: fn(&C, &Offset) -> C| {
+            let terms =
+                parts.iter().map(|(stride, start, offset)| part(start, offset) * stride.clone());
+            terms.fold(C::from(0), |sum, term| sum + term)
+        };
+        let first =
+            sum(|start, _| start.clone()) + C::call("tw::keep", [sum(|_, it| it.mine.clone())]);
+        let first = self.parameter(Parameter::Argument(access.tensor)) + first;
+        parts.into_iter().fold(first, |address, (stride, _, Offset { common, .. })| {
+            match stride == 1.into() || common == 0.into() {
+                true => address + common,
+                false => C::call("tw::step", [address, common, stride]),
+            }
+        })
     }
 
     /// The conditions under which an index that nothing proved is in bounds.
@@ -90,6 +128,7 @@ impl Emitter<'_> {
         let run = self.facts.kernel.contiguous_axis(access).map_or(1, |axis| layout.of(axis).run());
         let vector = self.facts.vector(op, run.min(most));
         let along = vector.as_ref().map(|(axis, alignment)| (*axis, alignment.width));
+        self.even_lengths.extend(along);
         self.alignments.extend(vector.map(|(_, alignment)| alignment));
         self.runs(layout, along)
     }
@@ -281,7 +320,7 @@ impl Emitter<'_> {
         let op = &self.facts.kernel.nodes[id].op;
         let Op::Stage { buffer, access, .. } = op else { unreachable!("the node is a stage") };
         let mut tile: SharedTile = self.buffers[buffer].clone();
-        ahead.iter().for_each(|ahead| tile.base = ahead.slot.clone() * tile.layout.elements());
+        ahead.iter().for_each(|ahead| tile.slot = ahead.slot.clone());
         let layout = self.facts.access_layout(op, self.placement.of_access(id));
         let row = tile.layout.row_axis();
         let is_along_rows = self.facts.kernel.contiguous_axis(access) == Some(row);
@@ -302,7 +341,7 @@ impl Emitter<'_> {
         if ahead.is_some() && can_be_async {
             let inside =
                 C::all([self.is_within_edges(point), self.is_in_bounds(op, point)].concat());
-            let addresses = [target.prefix("&"), self.tensor_element(access, point).prefix("&")];
+            let addresses = [target.prefix("&"), self.copy_source(access, point)];
             let call = C::call(
                 format!("tw::copy_async<{}>", runs.width),
                 addresses.into_iter().chain(inside),

@@ -64,11 +64,11 @@ template <class... Int> TW_INLINE void fetch(void* to, u64* barrier, const Tenso
 }
 
 //# describe
-// The descriptor of the matrix at `tile[offset]`. `Leading` and `Stride` are PTX's two byte offsets.
-template <int RowBytes, int Leading, int Stride, class T> TW_INLINE u64 describe(const T* tile, int offset) {
+// The descriptor of the matrix that lies `chunks` of 16 bytes past `tile`. `Leading` and `Stride` are PTX's
+// two byte offsets.
+template <int RowBytes, int Leading, int Stride> TW_INLINE u64 describe(const void* tile, u32 chunks) {
     constexpr u32 swizzle = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : RowBytes == 32 ? 3 : 0;
-    const u32 start = (u32)__cvta_generic_to_shared(tile) >> 4 & 0x3fff;
-    const u32 low = start + (offset * (int)sizeof(T) / 16 + (Leading / 16 % 0x4000 << 16));
+    const u32 low = keep((u32)__cvta_generic_to_shared(tile) >> 4 & 0x3fff | Leading / 16 % 0x4000 << 16) + chunks;
     u64 both;
     asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "n"(Stride / 16 % 0x4000 | swizzle << 30));
     return both;

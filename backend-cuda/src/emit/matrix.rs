@@ -152,15 +152,15 @@ impl Emitter<'_> {
         let own_start =
             warps.fold(C::from(0), |sum, (part, weight)| sum + self.thread_part(part) * weight);
         // Each takes the lane's part of the position, and then the constant one.
-        let at = |own: [C; 2], inner: [C; 2]| {
+        let position = |own: &[C; 2], inner: &[C; 2], axis: AxisId| {
             let offset = |[mine, common]: [C; 2]| Offset { mine, common };
-            tile.at(|axis| match axis {
+            match axis {
                 _ if axis == fragment.own => {
                     offset([own_start.clone() + own[0].clone(), own[1].clone()])
                 }
                 _ if axis == dot.axis => offset(inner.clone()),
                 _ => fragment.batch.parts(axis),
-            })
+            }
         };
         let row_axis = tile.layout.row_axis();
         let is_transposed = row_axis == fragment.own && dot.dtype.is_half();
@@ -170,7 +170,9 @@ impl Emitter<'_> {
                     this.thread_part(Layout::MATRIX_ROWS),
                     this.thread_part(Layout::MATRIX_COLUMNS),
                 );
-                at([row, group * 8], [word * fragment.per_word, fragment.inner_start(half) + place])
+                let own = [row, group * 8];
+                let inner = [word * fragment.per_word, fragment.inner_start(half) + place];
+                tile.at(|axis| position(&own, &inner, axis))
             });
         }
         // One instruction reads up to four matrices, in the order in which `mma.sync` takes them.
@@ -182,7 +184,9 @@ impl Emitter<'_> {
         let (row, half) = (lanes(1, 8), lanes(8 * half_stride, *halves));
         let (own, inner) = (lanes(8 * group_stride, together) * 8, half * (4 * fragment.per_word));
         let (own, inner) = if is_transposed { (own, inner + row) } else { (own + row, inner) };
-        let address = at([own, C::atom(&first) * 8], [inner, fragment.inner_start(0.into())]);
+        let (own, inner) = ([own, C::atom(&first) * 8], [inner, fragment.inner_start(0.into())]);
+        let across = if is_transposed { dot.axis } else { fragment.own };
+        let address = self.matrix_row(tile, across, |axis| position(&own, &inner, axis));
         let words = (0..together * halves).map(|matrix| {
             let group = C::atom(&first) + matrix / group_stride % together;
             C::atom(format!("{name}[{group}][{}]", matrix / half_stride % halves))

@@ -35,8 +35,8 @@ use function::{Emitter, Written};
 pub(crate) use prelude::with_prelude;
 use tilewright_ir::{Definition, Diagnostic, Location, Scheduled, Target, alternatives, words};
 
-use crate::analysis::{Facts, Placement};
-use crate::{CudaKernel, Path};
+use crate::analysis::{Facts, Multiples, Placement};
+use crate::{CudaKernel, Entry, Path};
 
 /// Where a kernel's Rust lies.
 #[derive(Clone, Copy, Default)]
@@ -52,7 +52,7 @@ pub fn check(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
     if scheduled.target.gpu().is_none() {
         return Ok(Vec::new());
     }
-    Ok(lower_as(&scheduled.kernel.name, scheduled, Origin::default())?.notes)
+    Ok(write_both_paths(&scheduled.kernel.name, scheduled, Origin::default())?.notes)
 }
 
 /// Writes one of the schedules of `definition` as CUDA C++. It fails only where [`check`] does, or
@@ -94,6 +94,28 @@ fn lower_as(
     scheduled: &Scheduled,
     origin: Origin<'_>,
 ) -> Result<CudaKernel, Diagnostic> {
+    let mut kernel = write_both_paths(name, scheduled, origin)?;
+    if let Some((facts, multiples)) = without_edges(scheduled) {
+        let entry = Emitter::new(&facts, &Placement::new(&facts), origin).write(name)?.entry;
+        kernel.whole_tiles = Some(Entry { multiples, ..entry });
+    }
+    Ok(kernel)
+}
+
+/// Edge masks cost only beside dots. So only there does the fast path have a form for launches with
+/// no ragged edge, which are those with these multiples.
+fn without_edges(scheduled: &Scheduled) -> Option<(Facts<'_>, Multiples)> {
+    scheduled.kernel.dots().first()?;
+    let mut facts = Facts::new(scheduled, Path::Fast);
+    let multiples = facts.assume_whole_tiles();
+    (!multiples.is_empty()).then_some((facts, multiples))
+}
+
+fn write_both_paths(
+    name: &str,
+    scheduled: &Scheduled,
+    origin: Origin<'_>,
+) -> Result<CudaKernel, Diagnostic> {
     if scheduled.target.gpu().is_none() {
         let message = format!("CUDA needs a GPU as its target, not {}", scheduled.target);
         return Err(Diagnostic::new(Default::default(), message));
@@ -103,12 +125,13 @@ fn lower_as(
         Emitter::new(&facts, &Placement::new(&facts), origin).write(name)
     };
     let (fast, general) = (write(Path::Fast)?, write(Path::General)?);
+    let whole_tiles = without_edges(scheduled).map(|(_, multiples)| multiples).unwrap_or_default();
     Ok(CudaKernel {
         heading: heading(name, scheduled),
-        notes: notes::for_plan(scheduled, &fast, &general),
+        notes: notes::for_plan(scheduled, &fast, &general, &whole_tiles),
+        whole_tiles: None,
         fast: fast.entry,
         general: general.entry,
-        alignments: words::distinct(fast.alignments),
         prints: fast.prints,
     })
 }

@@ -1,10 +1,16 @@
 //! What the plan says of the generated code.
 
-use tilewright_ir::{Scheduled, words};
+use tilewright_ir::{Expr, Scheduled, words};
 
 use super::function::Written;
+use crate::analysis::Multiples;
 
-pub fn for_plan(scheduled: &Scheduled, fast: &Written, general: &Written) -> Vec<String> {
+pub fn for_plan(
+    scheduled: &Scheduled,
+    fast: &Written,
+    general: &Written,
+    whole_tiles: &Multiples,
+) -> Vec<String> {
     let memory = match fast.entry.shared_bytes {
         0 => "no".to_owned(),
         bytes => format!("{} of", words::bytes(bytes.into())),
@@ -13,6 +19,10 @@ pub fn for_plan(scheduled: &Scheduled, fast: &Written, general: &Written) -> Vec
         vec![format!("A block has {} threads and {memory} shared memory.", fast.entry.threads)];
     notes.extend(words::distinct(fast.notes.iter().cloned()));
     notes.push(paths(scheduled, fast));
+    if !whole_tiles.is_empty() {
+        let conditions = words::list(strictest(scheduled, whole_tiles));
+        notes.push(format!("If also {conditions}, it masks no edge of a tile."));
+    }
     let also = general.notes.iter().filter(|note| !fast.notes.contains(note));
     notes.extend(
         words::distinct(also).into_iter().map(|note| format!("On the general path: {note}")),
@@ -20,17 +30,28 @@ pub fn for_plan(scheduled: &Scheduled, fast: &Written, general: &Written) -> Vec
     notes
 }
 
+/// A clause for each term of `multiples`.
+fn strictest(scheduled: &Scheduled, multiples: &Multiples) -> Vec<String> {
+    let clause = |(term, _): &(Expr, u32)| {
+        let all = multiples.iter().filter(|(other, _)| other == term).map(|&(_, of)| u64::from(of));
+        let common = all.fold(1, |so_far: u64, of| {
+            (1..=of).map(|times| so_far * times).find(|it| it.is_multiple_of(of)).unwrap_or(so_far)
+        });
+        format!("`{}` is a multiple of {common}", scheduled.kernel.signature.show(term))
+    };
+    words::distinct(multiples.iter().map(clause))
+}
+
 fn paths(scheduled: &Scheduled, fast: &Written) -> String {
-    let signature = &scheduled.kernel.signature;
-    let multiples: Vec<_> = fast.alignments.iter().flat_map(|it| &it.multiples).collect();
-    let strictest = multiples.iter().map(|(term, _)| {
-        let of = multiples.iter().filter(|(other, _)| other == term).map(|(_, of)| of).max();
-        format!("`{}` is a multiple of {}", signature.show(term), of.unwrap_or(&1))
-    });
-    let aligned = words::names(fast.alignments.iter().map(|it| &signature.params[it.tensor].name));
+    let (signature, alignments) = (&scheduled.kernel.signature, &fast.entry.alignments);
+    let multiples = alignments.iter().flat_map(|it| it.multiples.clone()).collect();
+    let aligned = words::names(alignments.iter().map(|it| &signature.params[it.tensor].name));
+    let fetched = words::names(scheduled.gpu.tma.iter().map(|&it| &signature.params[it].name));
     let mut conditions = vec!["each last stride is 1".to_owned(), "offsets fit 32 bits".to_owned()];
     conditions.extend((!aligned.is_empty()).then(|| format!("the rows of {aligned} are aligned")));
-    conditions.extend(words::distinct(strictest));
+    conditions
+        .extend((!fetched.is_empty()).then(|| format!("the strides of {fetched} are positive")));
+    conditions.extend(strictest(scheduled, &multiples));
     format!(
         "A launch takes the fast path if {}; any other takes the general one, an element at a time.",
         words::list(conditions)

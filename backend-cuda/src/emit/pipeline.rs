@@ -36,6 +36,10 @@ pub struct Pipeline<'a> {
 }
 
 impl Pipeline<'_> {
+    pub fn overlaps_dots(&self) -> bool {
+        !self.overlapped.is_empty()
+    }
+
     /// The slot that comes `count` after the current one.
     fn slot_after(&self, count: u32) -> C {
         let (slot, behind) = (&self.slot, C::from(self.slots - count));
@@ -49,6 +53,10 @@ impl Pipeline<'_> {
 
     fn release(&self, slot: C) -> Option<String> {
         self.ring.as_ref()?.release(slot)
+    }
+
+    fn release_previous(&self) -> Option<String> {
+        self.release(self.slot_after(self.slots - 1))
     }
 }
 
@@ -102,7 +110,7 @@ impl<'a> Emitter<'a> {
         }
         for buffer in buffers {
             let tile = self.buffers.get_mut(&buffer).expect("buffers are declared first");
-            tile.base = pipeline.slot.clone() * tile.layout.elements();
+            tile.slot = pipeline.slot.clone();
         }
         Ok(Some(pipeline))
     }
@@ -133,7 +141,7 @@ impl<'a> Emitter<'a> {
         at: &C,
     ) -> Result<(), Diagnostic> {
         if self.facts.producer.is_none() {
-            let waits_first = pipeline.overlapped.is_empty();
+            let waits_first = !pipeline.overlaps_dots();
             if waits_first {
                 self.wait_for_threads(pipeline);
             } else {
@@ -218,12 +226,14 @@ impl<'a> Emitter<'a> {
 
     /// Ends the iteration that starts at `at`.
     pub(super) fn turn_pipeline(&mut self, pipeline: &Pipeline<'a>, counter: &Counter, at: &C) {
-        if pipeline.overlapped.is_empty() {
-            self.code.statement(pipeline.release(pipeline.slot.clone()).unwrap_or_default());
-        } else {
+        if pipeline.overlaps_dots() {
             let running = pipeline.overlapped.len();
             self.code.statement(format!("tw::wait_for_products<{running}>();"));
-            self.release_previous(pipeline, at.binary(">", &counter.lo));
+            if let Some(release) = pipeline.release_previous() {
+                self.code.statement(format!("if ({}) {release}", at.binary(">", &counter.lo)));
+            }
+        } else {
+            self.code.statement(pipeline.release(pipeline.slot.clone()).unwrap_or_default());
         }
         for (line, store) in &pipeline.deferred {
             self.code.rust_line = *line;
@@ -236,25 +246,14 @@ impl<'a> Emitter<'a> {
         });
     }
 
-    fn release_previous(&mut self, pipeline: &Pipeline<'a>, there_is_one: C) {
-        if let Some(release) = pipeline.release(pipeline.slot_after(pipeline.slots - 1)) {
-            self.code.statement(format!("if ({there_is_one}) {release}"));
-        }
-    }
-
-    /// Follows the loop, whose variables are the arrays `carried`.
-    pub(super) fn drain_pipeline(
-        &mut self,
-        pipeline: &Pipeline<'a>,
-        counter: &Counter,
-        carried: &[(ValueId, &str)],
-    ) {
+    /// Follows the loop, whose variables are the arrays `carried`. One that overlaps dots has run.
+    pub(super) fn drain_pipeline(&mut self, pipeline: &Pipeline<'a>, carried: &[(ValueId, &str)]) {
         let kernel = self.facts.kernel;
-        if !pipeline.overlapped.is_empty() {
+        if pipeline.overlaps_dots() {
             let is_sum =
                 |value| pipeline.overlapped.iter().any(|&it| kernel.nodes[it].results[0] == value);
             self.wait_for_products(carried.iter().filter(|it| is_sum(it.0)).map(|it| it.1));
-            self.release_previous(pipeline, counter.lo.binary("<", &counter.hi));
+            self.code.statement(pipeline.release_previous().unwrap_or_default());
         }
         // Only empty groups of copies remain, which a later pipeline must not count.
         if pipeline.is_async {

@@ -239,25 +239,45 @@ TW_INLINE void prefetch(const void* at) {
     asm volatile("prefetch.global.L2 [%0];" :: "l"(__cvta_generic_to_global(at)));
 }
 
-//# swizzle
-// Where an element lies in a tile whose 16-byte chunks are permuted by their row's number. The row and
-// the column each come as the thread's part and a constant. Whole periods of the constants stay out of
-// the XOR, so that they become immediate offsets.
-template <int Pitch, int Chunk, int RowsPerPhase, int Phases> TW_INLINE int swizzle(u32 my_row, int row, u32 my_column, int column) {
-    constexpr int period = RowsPerPhase * Phases, span = Chunk * Phases;
-    my_row += row % period;
-    my_column += column % span;
-    const int mine = my_row * Pitch + (my_column ^ my_row / RowsPerPhase % Phases * Chunk);
-    return mine + (row / period * period * Pitch + column / span * span);
+//# keep
+// Hides how `x` was computed, or the compiler would compute it again in every iteration to save a register.
+TW_INLINE int keep(int x) { asm("" : "+r"(x)); return x; }
+
+//# step
+// `rows` strides past `from`, in one instruction.
+template <class T> TW_INLINE const T* step(const T* from, int rows, int stride) {
+    if (rows != 0) asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(from) : "r"(stride), "r"(rows * (int)sizeof(T)));
+    return from;
 }
 
-//# in_panels
-// The same for a tile that is cut into panels of `Rows` rows, each `Pitch` elements wide.
-template <int Rows, int Pitch, int Chunk, int RowsPerPhase, int Phases> TW_INLINE int in_panels(u32 my_row, int row, u32 my_column, int column) {
-    my_column += column % Pitch;
-    const int within = swizzle<Pitch, Chunk, RowsPerPhase, Phases>(my_row, row, my_column % Pitch, 0);
-    return my_column / Pitch * (Rows * Pitch) + within + column / Pitch * (Rows * Pitch);
-}
+//# Swizzled
+// A tile whose 16-byte chunks are permuted by their row's number. With `PanelRows`, its rows are cut into
+// panels that are `Pitch` wide, and each panel has that many rows.
+template <int Pitch, int RowsPerPhase, int Phases, int PanelRows = 0> struct Swizzled {
+    // The row and the column each come as the thread's part and a constant. Whole periods of the constants
+    // stay out of the XOR, so that they become immediate offsets.
+    template <class T> static TW_INLINE int offset(u32 my_row, int row, u32 my_column, int column) {
+        constexpr int chunk = 16 / sizeof(T), period = RowsPerPhase * Phases, span = PanelRows ? Pitch : chunk * Phases;
+        my_row += row % period;
+        my_column += column % span;
+        const u32 panel = PanelRows ? my_column / Pitch : 0;
+        const u32 within = (my_column - panel * Pitch) ^ my_row / RowsPerPhase % Phases * chunk;
+        const int mine = keep(((panel * PanelRows + my_row) * Pitch + within) * sizeof(T));
+        return mine + (row / period * period * Pitch + column / span * span * (PanelRows ? PanelRows : 1)) * (int)sizeof(T);
+    }
+    template <class T> static TW_INLINE T& at(T* tile, u32 my_row, int row, u32 my_column, int column) {
+        return *(T*)((u8*)tile + offset<T>(my_row, row, my_column, column));
+    }
+    // A thread's offsets for constants that are whole chunks of every eighth row, computed once.
+    template <class T> struct Lane {
+        static constexpr int chunk = 16 / sizeof(T), span = PanelRows ? Pitch : chunk * Phases;
+        int mine[span / chunk];
+        TW_INLINE Lane(u32 my_row, u32 my_column) { each(i, span / chunk) mine[i] = offset<T>(my_row, 0, my_column, i * chunk); }
+        TW_INLINE T& at(T* tile, int row, int column) const {
+            return *(T*)((u8*)(tile + row * Pitch + column / span * span * (PanelRows ? PanelRows : 1)) + mine[column % span / chunk]);
+        }
+    };
+};
 
 //# trade
 // `Count` lanes that lie `Stride` apart each have that many parts in `run`. The n-th ends with everyone's n-th part.

@@ -6,7 +6,7 @@ use tilewright_ir::{AxisId, ReduceOp, ValueId};
 use super::expr::{C, guard};
 use super::function::Emitter;
 use super::registers::Point;
-use super::scalar::{c_type, cast, extremes, working_type, zero};
+use super::scalar::{c_type, cast, extremes, float, working_type, zero};
 use crate::layout::{Digits, Layout, Threads};
 
 /// An array of partial results, one for each element that a thread keeps.
@@ -33,6 +33,10 @@ impl Emitter<'_> {
         let working = working_type(dtype);
         let [least, greatest] = extremes(working);
         let (functor, identity) = match op {
+            // Adding -0.0 changes nothing, so the compiler drops it.
+            ReduceOp::Sum if self.facts.scheduled.fast_math && working.is_float() => {
+                ("tw::Sum", float(-0.0, working))
+            }
             ReduceOp::Sum => ("tw::Sum", zero(working)),
             ReduceOp::Max => ("tw::Max", least),
             ReduceOp::Min => ("tw::Min", greatest),

@@ -3,7 +3,7 @@
 use tilewright_ir::{AxisBound, AxisId, Op, ValueId};
 
 use super::expr::C;
-use super::function::{Emitter, Held};
+use super::function::{Covered, Emitter, Held};
 use super::scalar::literal;
 use crate::launch::Parameter;
 use crate::layout::{Digit, Digits, Layout, Threads, unused_threads};
@@ -193,8 +193,15 @@ impl Emitter<'_> {
     /// The condition under which `point` lies before the edge along `axis`, unless it always does.
     pub fn is_inside(&self, point: &Point, axis: AxisId) -> Option<C> {
         let fits = point.layout.of(axis).capacity() <= self.facts.size(axis);
-        let len = &self.covered(axis).len;
-        (!fits || *len != self.facts.size(axis).into()).then(|| point.offset(axis).binary("<", len))
+        let (Covered { len, reach, .. }, Offset { mine, common }) =
+            (self.covered(axis), point.parts(axis));
+        let end = if fits { reach } else { len };
+        // A run that the edge cannot cut takes one comparison, and each is with a constant.
+        let even = self.even_lengths.iter().filter(|(of, _)| *of == axis).map(|(_, width)| *width);
+        let run = even.max().unwrap_or(1).min(point.layout.of(axis).run());
+        let room = if mine == 0.into() { end.clone() } else { end.binary("-", &mine) };
+        (!fits || *len != self.facts.size(axis).into())
+            .then(|| (common / run * run).binary("<", &room))
     }
 
     /// The conditions under which `point` lies before every edge.

@@ -16,8 +16,8 @@ pub struct SharedTile {
     pub array: String,
     pub dtype: DType,
     pub layout: SharedLayout,
-    /// The elements of the array before it.
-    pub base: C,
+    /// Its place among the like tiles of the array.
+    pub slot: C,
     /// If the array holds only a part: the offset at which that starts, and its length.
     pub window: Option<(C, u32)>,
 }
@@ -27,7 +27,7 @@ pub type Step<'a> = Option<(AxisId, &'a C)>;
 
 impl SharedTile {
     pub fn new(array: String, dtype: DType, layout: SharedLayout) -> Self {
-        Self { array, dtype, layout, base: 0.into(), window: None }
+        Self { array, dtype, layout, slot: 0.into(), window: None }
     }
 
     /// The number of the row that has `position` along each other axis.
@@ -50,25 +50,46 @@ impl SharedTile {
         Offset { mine: row.mine * pitch + column.mine * rows, common: row.common * pitch + within }
     }
 
-    fn offset(&self, position: impl Fn(AxisId) -> Offset) -> C {
+    /// The tile's first element.
+    pub fn start(&self) -> C {
+        C::atom(&self.array) + self.slot.clone() * self.layout.elements()
+    }
+
+    /// The helper that knows where its elements lie, unless its rows are plain.
+    fn swizzle(&self) -> Option<String> {
         let SharedLayout { pitch, rows_per_phase, phases, panels, .. } = &self.layout;
+        let rows = if *panels > 1 { format!(", {}", self.layout.rows()) } else { String::new() };
+        (*phases > 1 || *panels > 1)
+            .then(|| format!("tw::Swizzled<{pitch}, {rows_per_phase}, {phases}{rows}>"))
+    }
+
+    fn parts(&self, position: impl Fn(AxisId) -> Offset) -> [C; 4] {
         let (row, column) = (self.row(&position), position(self.layout.row_axis()));
-        let shape = format!("{pitch}, {}, {rows_per_phase}, {phases}", self.layout.chunk());
-        let offset = if *phases > 1 || *panels > 1 {
-            let helper = match panels {
-                1 => format!("tw::swizzle<{shape}>"),
-                _ => format!("tw::in_panels<{}, {shape}>", self.layout.rows()),
-            };
-            C::call(helper, [row.mine, row.common, column.mine, column.common])
-        } else {
-            (row.mine + row.common) * *pitch + column.mine + column.common
+        [row.mine, row.common, column.mine, column.common]
+    }
+
+    fn offset(&self, position: impl Fn(AxisId) -> Offset) -> C {
+        let offset = match (self.swizzle(), self.parts(position)) {
+            (Some(swizzle), parts) => {
+                let bytes = C::call(format!("{swizzle}::offset<{}>", c_type(self.dtype)), parts);
+                bytes / self.layout.element_bytes
+            }
+            (None, [my_row, row, my_column, column]) => {
+                (my_row + row) * self.layout.pitch + my_column + column
+            }
         };
         self.window.as_ref().map_or(offset.clone(), |(start, _)| offset.binary("-", start))
     }
 
     /// The element with `position` along each axis.
     pub fn at(&self, position: impl Fn(AxisId) -> Offset) -> C {
-        (C::atom(&self.array) + self.base.clone()).index(&self.offset(position))
+        match self.swizzle().filter(|_| self.window.is_none()) {
+            Some(swizzle) => C::call(
+                format!("{swizzle}::at"),
+                [self.start()].into_iter().chain(self.parts(position)),
+            ),
+            None => self.start().index(&self.offset(position)),
+        }
     }
 
     /// The conditions under which the array has a place for `point`.
@@ -119,6 +140,28 @@ impl Runs {
 }
 
 impl Emitter<'_> {
+    /// As [`SharedTile::at`], for a `position` whose constants are whole chunks, and multiples of 8
+    /// along `across`. The compiler would not take the swizzling out of a loop by itself.
+    pub fn matrix_row(
+        &mut self,
+        tile: &SharedTile,
+        across: AxisId,
+        position: impl Fn(AxisId) -> Offset,
+    ) -> C {
+        let next = tile.layout.order[1..].iter().find(|(_, size)| *size > 1);
+        let Some(swizzle) = tile.swizzle().filter(|_| next.is_some_and(|it| it.0 == across)) else {
+            return tile.at(position);
+        };
+        let [my_row, row, my_column, column] = tile.parts(position);
+        let lane = C::call(format!("{swizzle}::Lane<{}>", c_type(tile.dtype)), [my_row, my_column]);
+        let name = self.lanes.entry(lane.to_string()).or_insert_with(|| {
+            let name = self.names.fresh(&format!("{}_lane", tile.array));
+            self.preamble.constant("auto", &name, &lane);
+            name
+        });
+        C::call(format!("{name}.at"), [tile.start(), row, column])
+    }
+
     /// A statement that copies `run` into its place in the array `name`.
     pub fn unpack(&mut self, runs: &Runs, run: &C, name: &str) -> String {
         let (Runs { width, counter, element, .. }, temporary) = (runs, self.local("run"));

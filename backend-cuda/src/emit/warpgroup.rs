@@ -199,8 +199,11 @@ fn describe(tile: &SharedTile, is_transposed: bool, corner: impl Fn(AxisId) -> O
         _ => (next_panel, next_eight),
     };
     let Offset { mine, common } = tile.corner(corner);
-    let start = C::atom(&tile.array) + tile.base.clone() + mine;
-    C::call(format!("tw::describe<{row_bytes}, {leading}, {stride}>"), [start, common])
+    let chunks = tile.slot.clone() * (layout.elements() / layout.chunk()) + common / layout.chunk();
+    C::call(
+        format!("tw::describe<{row_bytes}, {leading}, {stride}>"),
+        [C::atom(&tile.array) + mine, chunks],
+    )
 }
 
 fn helper_name(dtype: DType, columns: u32, left_in_registers: bool) -> String {

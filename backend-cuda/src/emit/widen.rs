@@ -32,9 +32,6 @@ impl Emitter<'_> {
         };
         let (axis, widest) = facts.vector(op, u32::MAX)?;
         let mut digits: Vec<Digit> = kept.of(axis).weighted().map(|(digit, _)| digit).collect();
-        if !matches!(digits.first()?, Digit::Registers(_)) {
-            digits.insert(0, Digit::Registers(1));
-        }
         let [Digit::Registers(run), Digit::Threads(lanes), Digit::Registers(above), ..] =
             digits[..]
         else {

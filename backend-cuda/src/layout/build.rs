@@ -13,6 +13,8 @@ const QUARTER_WARP: u32 = 8;
 pub struct Builder {
     shares: Vec<Share>,
     threads: u32,
+    /// The lanes that the first axis gets at most, if the others can take the rest.
+    row_lanes: u32,
 }
 
 /// What one axis has been given.
@@ -52,7 +54,13 @@ impl Builder {
     /// Neighbouring lanes go along the first axis.
     pub fn new(threads: u32, axes: impl IntoIterator<Item = (AxisId, u32, u32)>) -> Self {
         let share = |(axis, size, warps)| Share { axis, size, run: 1, lanes: 1, warps };
-        Self { shares: axes.into_iter().map(share).collect(), threads }
+        Self { shares: axes.into_iter().map(share).collect(), threads, row_lanes: WARP }
+    }
+
+    /// Lanes that move 16 bytes each share only a cache line of a row. A thread then has fewer
+    /// rows, and each row costs an address.
+    pub fn by_lines(self) -> Self {
+        Self { row_lanes: QUARTER_WARP, ..self }
     }
 
     fn free_lanes(&self) -> u32 {
@@ -85,9 +93,11 @@ impl Builder {
         for place in 0..self.shares.len() {
             let (free, left) = (self.free_lanes(), self.shares[place].left());
             let later = self.shares[place + 1..].iter().map(Share::left);
-            let exact = power_of_two_in(left).min(free);
-            let wastes_nothing = (exact >= QUARTER_WARP || place > 0)
-                && later.fold(exact, u32::saturating_mul) >= free;
+            let later = later.fold(1, u32::saturating_mul);
+            let is_capped = place == 0 && later.saturating_mul(self.row_lanes) >= self.threads;
+            let exact = power_of_two_in(left).min(if is_capped { self.row_lanes } else { free });
+            let wastes_nothing =
+                (exact >= QUARTER_WARP || place > 0) && later.saturating_mul(exact) >= free;
             self.shares[place].lanes =
                 if wastes_nothing { exact } else { left.next_power_of_two().min(free) };
         }

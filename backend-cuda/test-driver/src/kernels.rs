@@ -17,11 +17,12 @@ const DEFAULT_SHARED_BYTES: u64 = 48 << 10;
 const MOST_BLOCKS: [c_uint; 3] = [(1 << 31) - 1, 65_535, 65_535];
 const MOST_THREADS: [c_uint; 3] = [1024, 1024, 64];
 
-/// A cubin runs on later cards of its major version, unless it is for one like `sm_90a`.
-fn runs_on(target: &str, card: u32) -> bool {
+/// PTX runs on any later card and a cubin on those of its major version, unless it is for one like
+/// `sm_90a`.
+fn runs_on(target: &str, is_cubin: bool, card: u32) -> bool {
     let digits = target.trim_start_matches("sm_");
     match digits.parse::<u32>() {
-        Ok(built_for) => built_for / 10 == card / 10 && built_for <= card,
+        Ok(built_for) => (!is_cubin || built_for / 10 == card / 10) && built_for <= card,
         Err(_) => digits == format!("{card}a"),
     }
 }
@@ -40,7 +41,11 @@ fn static_shared_bytes(module: &Module, name: &str) -> Outcome<u64> {
 pub unsafe extern "C" fn cuModuleLoadData(handle: &mut Handle, image: *const u8) -> CUresult {
     in_current(|context| {
         // SAFETY: the caller gave a whole image.
-        let ptx = unsafe { ptx_of(image) }.ok_or(CUDA_ERROR_INVALID_IMAGE)?;
+        let in_cubin = unsafe { ptx_of(image) };
+        let is_cubin = in_cubin.is_some();
+        // SAFETY: text ends in NUL, and so does the start of an ELF header.
+        let as_text = || unsafe { CStr::from_ptr(image.cast()) }.to_string_lossy().into_owned();
+        let ptx = in_cubin.unwrap_or_else(as_text);
         // CUDA 13 is the first to write PTX 9.
         let is_too_new = state::version() < 13_000 && ptx.contains(".version 9.");
         require(!is_too_new, CUDA_ERROR_INVALID_IMAGE)?;
@@ -48,7 +53,10 @@ pub unsafe extern "C" fn cuModuleLoadData(handle: &mut Handle, image: *const u8)
             eprintln!("the test driver cannot load a module: {error}");
             CUDA_ERROR_INVALID_IMAGE
         })?;
-        require(runs_on(module.target(), context.gpu.architecture), CUDA_ERROR_NO_BINARY_FOR_GPU)?;
+        require(
+            runs_on(module.target(), is_cubin, context.gpu.architecture),
+            CUDA_ERROR_NO_BINARY_FOR_GPU,
+        )?;
         *handle = new_handle();
         context.modules.insert(*handle, module);
         Ok(())

@@ -4,7 +4,7 @@ use std::ffi::c_uint;
 use std::slice;
 
 use cudarc::driver::sys::CUresult::{self, *};
-use tilewright_emulator::{Swizzle, TensorMap, TensorType};
+use tilewright_emulator::{Device, Swizzle, TensorMap, TensorType};
 
 use crate::state::{Context, Handle, Outcome, Work, in_current, require};
 
@@ -48,6 +48,25 @@ pub unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
         // SAFETY: the caller gave that many bytes.
         let data = unsafe { slice::from_raw_parts(from, bytes) }.to_vec();
         context.enqueue(stream, Work::Run(Box::new(move |gpu| gpu.write(to, &data))))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuMemcpyDtoDAsync_v2(
+    to: u64,
+    from: u64,
+    bytes: usize,
+    stream: Handle,
+) -> CUresult {
+    in_current(|context| {
+        [to, from]
+            .into_iter()
+            .try_for_each(|address| require_allocated(context, address, bytes))?;
+        let copy = move |gpu: &mut Device| {
+            let mut data = vec![0; bytes];
+            gpu.read(from, &mut data).and_then(|()| gpu.write(to, &data))
+        };
+        context.enqueue(stream, Work::Run(Box::new(copy)))
     })
 }
 

@@ -44,7 +44,37 @@ fn products() {
         let shape = format!("M=128 N=128 K={depth}");
         run(example!("gemm.rs"), "matmul", "f16", &shape).counters.barriers
     };
-    let (none, one, two) = (barriers(0), barriers(32), barriers(64));
-    assert!(two - one == one - none && 2 * (one - none) == none, "one barrier in each iteration");
+    assert_eq!([0, 32, 64].map(barriers), [0, 1, 2], "one barrier in each iteration, and no other");
     run(example!("attention.rs"), "flash_attention", "f16, D = 64", "B=1 H=1 S=128");
+}
+
+#[test]
+fn hopper_defaults_use_its_engines_and_store_16_bytes() {
+    let kernel = example!("gemm.rs");
+    let definition = parse(
+        &format!("#[kernel(specialize(T = [f16]))] {}", &kernel[kernel.find("pub fn").unwrap()..]),
+        "",
+    );
+    for mut subject in subjects(&definition, Target::H100).into_iter().skip(1) {
+        let counters = subject.run("M=128 N=256 K=128", Strides::Aligned).counters;
+        assert!(
+            counters.of_opcode("wgmma.mma_async") > 0 && counters.of_opcode("cp.async.bulk") > 0
+        );
+        assert_eq!(counters.of_opcode("st.global"), counters.of_opcode("st.global.v4"));
+        assert_eq!(counters.traffic.sectors_moved, counters.traffic.sectors_needed);
+    }
+}
+
+#[test]
+fn only_a_launch_with_no_ragged_edge_runs_without_masks() {
+    let definition = parse(example!("gemm.rs"), "matmul");
+    let mut subject = subjects(&definition, Target::A100)
+        .into_iter()
+        .find(|it| it.label().contains("f16"))
+        .unwrap();
+    let mut comparisons = |shape| subject.run(shape, Strides::Aligned).counters.of_opcode("setp");
+    let whole = comparisons("M=128 N=128 K=64");
+    for ragged in ["M=120 N=128 K=64", "M=128 N=120 K=64", "M=128 N=128 K=56"] {
+        assert!(comparisons(ragged) > 2 * whole, "{ragged}");
+    }
 }

@@ -30,7 +30,7 @@ pub struct Subject<'a> {
     variant: &'a Variant,
     pub scheduled: Scheduled,
     pub kernel: CudaKernel,
-    modules: HashMap<Path, (Module, Resources)>,
+    modules: HashMap<String, (Module, Resources)>,
     /// How many roundings a float may be off by.
     pub looseness: f64,
     /// Contents for tensors, by name, in place of random ones. They repeat.
@@ -125,7 +125,11 @@ impl Subject<'_> {
                 self.run(shape, strides);
             }
         }
-        assert_eq!(self.modules.len(), 2, "{}: a path never ran", self.describe());
+        for path in [Path::Fast, Path::General] {
+            let mut entries = self.kernel.entries().filter(|entry| entry.path() == path);
+            let has_run = entries.any(|entry| self.modules.contains_key(entry.name()));
+            assert!(has_run, "{}: {path:?} never ran", self.describe());
+        }
     }
 
     fn arguments(&self, values: &HashMap<&str, f64>, strides: Strides) -> Vec<Option<Tensor>> {
@@ -203,10 +207,10 @@ impl Subject<'_> {
         context: &str,
     ) -> Outcome {
         let entry = self.kernel.entry_for(launch);
-        if !self.modules.contains_key(&entry.path()) {
-            self.modules.insert(entry.path(), self.compile(entry));
+        if !self.modules.contains_key(entry.name()) {
+            self.modules.insert(entry.name().to_owned(), self.compile(entry));
         }
-        let (module, resources) = &self.modules[&entry.path()];
+        let (module, resources) = &self.modules[entry.name()];
         let mut log: Vec<u8> =
             PrintFormats::empty_log(256).into_iter().flat_map(u64::to_le_bytes).collect();
         let log_address = device.upload(&log).unwrap();

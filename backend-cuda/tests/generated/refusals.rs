@@ -145,3 +145,71 @@ fn memory_steps_must_have_something_to_do() {
         "tile(m = 128, n = 128, k = 128), stage(a), pipeline(k, stages = 2), tensor_cores";
     assert_refused(Target::T4, &[(HALF, crowded, &["96 KiB", "64 KiB for staged tiles"])]);
 }
+
+#[test]
+fn the_copy_engine_takes_boxes_of_inputs() {
+    const GATHER: &str =
+        "fn gather(x: &Tensor<f32, V, N>, at: &Tensor<i32, M>, y: &mut Tensor<f32, M, N>) {
+        for (m, n) in blocks((tiles(M), tiles(N))) {
+            y.store((m, n), x.load_or((at.load(m), n), 0.0) + at.load_or(n, 7).cast::<f32>());
+        }
+    }";
+    const TRIANGLE: &str =
+        "fn triangle(a: &Tensor<f16, M, M>, b: &Tensor<f16, M, N>, c: &mut Tensor<f32, M, N>) {
+        for (m, n) in blocks((tiles(M), tiles(N))) {
+            let mut acc = full((m, n), 0.0f32);
+            for k in tiles(0..m.end()) {
+                acc += a.load((m, k)).dot(b.load((k, n)), k);
+            }
+            c.store((m, n), acc);
+        }
+    }";
+    assert_refused(Target::A100, &[(HALF, "stage(a), tma(a)", &["sm_80 lacks"])]);
+    assert_refused(
+        Target::H100,
+        &[
+            (HALF, "tma(a)", &["`a` is not staged"]),
+            (SHIFT, "stage(y), tma(y)", &["it is an output"]),
+            (GATHER, "stage(x), tma(x)", &["an axis of its own plus a scalar"]),
+            (GATHER, "stage(at), tma(at)", &["only with zeros"]),
+            (SHIFT, "tile(m = 8, n = 8), stage(x), tma(x)", &["between multiples of 16 bytes"]),
+            (HALF, "stage(a), pad(a), tma(a)", &["`swizzle(a)` in place of `pad`"]),
+            (HALF, "stage(a), tma(a), vectorize(a)", &["`vectorize` is about"]),
+            (HALF, "tile(k = 12), stage(a), tma(a)", &["24 bytes", "a multiple of 8"]),
+            (HALF, "tile(m = 512, n = 8), stage(a), tma(a)", &["`m` has 512"]),
+            (HALF, "tile(m = 12), stage(a), swizzle(a), tma(a)", &["the tile has 12"]),
+            (HALF, "tile(m = 3, k = 8), stage(a), tma(a)", &["48 bytes"]),
+            (TRIANGLE, "tile(m = 16, k = 32), stage(a), tma(a)", &["not known at launch"]),
+        ],
+    );
+}
+
+#[test]
+fn a_producer_needs_copies_that_it_can_start_alone() {
+    const SEARCH: &str = "fn search(x: &Tensor<i32, M, N>, y: &mut Tensor<i32, M, N>) {
+        for n in blocks(tiles(N)) {
+            let mut row = 0i64;
+            for round in 0..2 {
+                for m in tiles(M) {
+                    y.store((m, n), x.load_or((m + row, n), 0));
+                }
+                row += round as i64 + 1;
+            }
+        }
+    }";
+    let piped = "stage(a, b), pipeline(k, stages = 2)";
+    assert_refused(Target::A100, &[(HALF, "warp_specialize", &["sm_80 lacks"])]);
+    assert_refused(
+        Target::H100,
+        &[
+            (HALF, "warp_specialize", &["no loop is pipelined"]),
+            (HALF, &format!("{piped}, tma(a), warp_specialize"), &["add `tma(b)`"]),
+            (HALF, &format!("{piped}, tma(a, b), warps(m = 32), warp_specialize"), &["1024"]),
+            (
+                SEARCH,
+                "stage(x), pipeline(m, stages = 2), tma(x), warp_specialize",
+                &["a variable that a loop changes"],
+            ),
+        ],
+    );
+}

@@ -16,7 +16,7 @@ pub(crate) fn schedules(kernel: &Kernel, target: Target) -> Vec<Schedule> {
     simplify(&mut kernel);
     let mut schedules = match target.machine() {
         Machine::Cpu => cpu::schedules(&kernel),
-        Machine::Gpu(limits) => gpu::schedules(&kernel, limits.architecture),
+        Machine::Gpu(limits) => gpu::schedules(&kernel, limits),
         Machine::Trainium => scratchpad::schedules(&kernel),
     };
     schedules.push(Schedule::default());

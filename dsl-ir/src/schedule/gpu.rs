@@ -152,21 +152,6 @@ impl Kernel {
         let place = rank(buffer, Some(own));
         alike.iter().copied().find(|&it| rank(it, around(it).unzip().1) == place).unwrap_or(buffer)
     }
-
-    /// The axes of a dot that only its left operand has, and those that only its right one has.
-    pub fn own_axes(&self, dot: &Op) -> Option<[Vec<AxisId>; 2]> {
-        let Op::Dot { left, right, .. } = *dot else { return None };
-        Some([(left, right), (right, left)].map(|(own, other)| {
-            self.ty(own).axes.iter().copied().filter(|&axis| !self.ty(other).has(axis)).collect()
-        }))
-    }
-
-    /// Every dot with the axes of its result.
-    pub fn dots(&self) -> Vec<(&Op, &[AxisId])> {
-        let nodes = self.walk(&self.body).into_iter().map(|node| &self.nodes[node]);
-        let dots = nodes.filter(|node| matches!(node.op, Op::Dot { .. }));
-        dots.map(|dot| (&dot.op, self.ty(dot.results[0]).axes.as_slice())).collect()
-    }
 }
 
 impl Scheduled {
@@ -214,12 +199,18 @@ impl Scheduled {
             let most = dots.iter().map(|(_, axes)| self.register_tile_threads(axes)).max();
             return (most.unwrap_or(1).min(MAX_THREADS.into()) as u32).next_multiple_of(WARP);
         }
+        let is_chained = kernel.chains_dots();
         let for_dots = dots.iter().map(|&(dot, axes)| {
             let elements = kernel.elements(axes);
-            match self.matrix_dot(dot) {
-                Some(_) if dots.len() == 1 => (elements / 128).max((elements / 8).min(128)),
-                _ => (elements / 64).max((elements / 8).min(128)),
-            }
+            let wanted = match self.matrix_dot(dot) {
+                // Chained dots share by rows, 16 to a warp, as long as the sums then fit.
+                Some(matrix) if is_chained => {
+                    (elements / 64).min(2 * kernel.size(matrix.rows)).max(elements / 128)
+                }
+                Some(_) => elements.saturating_mul(kernel.tiles_like_result(dot)) / 128,
+                None => elements / 64,
+            };
+            wanted.max((elements / 8).min(128))
         });
         let nodes = kernel.walk(&kernel.body).into_iter().map(|node| &kernel.nodes[node]);
         let tiles = nodes.flat_map(|node| {

@@ -20,7 +20,7 @@ mod swizzle;
 mod tensor_cores;
 mod tf32;
 mod tile;
-mod tma;
+pub(crate) mod tma;
 mod unroll;
 mod vectorize;
 mod warp_specialize;

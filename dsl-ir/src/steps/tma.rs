@@ -72,7 +72,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
 }
 
 /// What keeps the copy engine from making this copy at any tile size.
-fn obstacle(kernel: &Kernel, access: &Access, fill: Option<ValueId>) -> Option<String> {
+pub(crate) fn obstacle(kernel: &Kernel, access: &Access, fill: Option<ValueId>) -> Option<String> {
     let (param, rank) = (&kernel.signature.params[access.tensor], access.index.len());
     let counts = |&index: &ValueId| match kernel.ty(index).axes[..] {
         [] => true,
