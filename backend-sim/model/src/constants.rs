@@ -25,6 +25,8 @@ pub mod gpu {
     /// one to a tensor. Fitted.
     pub const SHARED_REQUEST: f64 = 2.0;
     pub const TENSOR_REQUEST: f64 = 3.0;
+    /// The lines of L1 that are looked up in a cycle. Fitted.
+    pub const TAGS: f64 = 1.0;
     /// The registers that a dot loads ahead into, when it reads an operand in place. Fitted.
     pub const LOADED_AHEAD: f64 = 32.0;
     /// Cycles that a barrier takes once all have come. Fitted.

@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 use tilewright_ir::Target;
 
-use super::{Matmul, median};
+use self::Form::{Eights, RowMajor, Transposed};
+use super::{median, seconds};
 
-const ROW_MAJOR: [&str; 3] = ["m, k", "k, n", "m, n"];
-const B_TRANSPOSED: [&str; 3] = ["m, k", "n, k", "m, n"];
 const A6000: &str = include_str!("../../../examples/targets/rtx_a6000.toml");
 
 struct Ladder {
@@ -15,8 +14,8 @@ struct Ladder {
     target: Target,
     types: [&'static str; 2],
     size: i64,
-    /// Its name, its measured TFLOP/s, the axes of its tensors, and the steps.
-    rungs: &'static [(&'static str, f64, [&'static str; 3], &'static str)],
+    /// Its name, its measured TFLOP/s, its form, and the steps.
+    rungs: &'static [(&'static str, f64, Form, &'static str)],
     /// The rungs that the menu cannot express.
     left_out: &'static str,
 }
@@ -27,27 +26,58 @@ fn ladders(a6000: Target) -> Vec<Ladder> {
         Ladder {
             source: "Simon Boehm, siboehm/SGEMM_CUDA", target: a6000, types: ["f32", "f32"], size: 4096,
             rungs: &[
-                ("Coalesced, not staged", 1.987, ROW_MAJOR, "tile(m = 32, n = 32, k = 1), unroll(k = 4), register_tile(m = 1, n = 1), warps(m = 32)"),
-                ("Staged", 2.980, ROW_MAJOR, "tile(m = 32, n = 32, k = 32), stage(a, b), register_tile(m = 1, n = 1), warps(m = 32)"),
-                ("Register tile, 8x1", 8.475, ROW_MAJOR, "tile(m = 64, n = 64, k = 8), stage(a, b), vectorize(a, b, bytes = 4), register_tile(m = 8, n = 1), warps(m = 8, n = 2)"),
-                ("Register tile, 8x8", 15.972, ROW_MAJOR, "tile(m = 128, n = 128, k = 8), stage(a, b), vectorize(a, b, c, bytes = 4), register_tile(m = 8, n = 8), warps(m = 8)"),
-                ("Vectorised", 18.237, ROW_MAJOR, "tile(m = 128, n = 128, k = 8), stage(a, b), vectorize(a, b, c, bytes = 16), register_tile(m = 8, n = 8), warps(m = 8)"),
-                ("Warp tiles", 21.779, ROW_MAJOR, "tile(m = 128, n = 128, k = 16), stage(a, b), vectorize(a, b, c, bytes = 16), register_tile(m = 8, n = 16), warps(m = 2, n = 2)"),
+                ("Coalesced, not staged", 1.987, RowMajor, "tile(m = 32, n = 32, k = 1), unroll(k = 4), register_tile(m = 1, n = 1), warps(m = 32)"),
+                ("Staged", 2.980, RowMajor, "tile(m = 32, n = 32, k = 32), stage(a, b), register_tile(m = 1, n = 1), warps(m = 32)"),
+                ("Register tile, 8x1", 8.475, RowMajor, "tile(m = 64, n = 64, k = 8), stage(a, b), vectorize(a, b, bytes = 4), register_tile(m = 8, n = 1), warps(m = 8, n = 2)"),
+                ("Register tile, 8x8", 15.972, Eights, "tile(m = 128, n = 16, k = 8), stage(a, b), vectorize(a, b, bytes = 4), register_tile(m = 8, n = 1, j = 8), warps(m = 8)"),
+                ("Vectorised", 18.237, Eights, "tile(m = 128, n = 16, k = 8), stage(a, b), vectorize(a, b, c, bytes = 16), register_tile(m = 8, n = 1, j = 8), warps(m = 8)"),
+                ("Warp tiles", 21.779, RowMajor, "tile(m = 128, n = 128, k = 16), stage(a, b), vectorize(a, b, c, bytes = 16), register_tile(m = 8, n = 16), warps(m = 2, n = 2)"),
             ],
             left_out: "cuBLAS",
         },
         Ladder {
             source: "spatters/mma-matmul", target: Target::RTX_4090, types: ["f16", "f32"], size: 4096,
             rungs: &[
-                ("Tensor cores", 29.4, ROW_MAJOR, "tile(m = 32, n = 32, k = 16), warps(m = 2, n = 4), stage(a, b), vectorize(a, b, bytes = 4), tensor_cores"),
-                ("Larger tile", 57.3, ROW_MAJOR, "tile(m = 64, n = 64, k = 16), warps(m = 2, n = 4), stage(a, b), vectorize(a, b, bytes = 4), tensor_cores"),
-                ("Swizzled, 16-byte loads", 127.3, B_TRANSPOSED, "tile(m = 64, n = 64, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), tensor_cores"),
-                ("Three async stages", 137.4, B_TRANSPOSED, "tile(m = 64, n = 64, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), pipeline(k, stages = 3), tensor_cores"),
-                ("Larger tile", 153.6, B_TRANSPOSED, "tile(m = 128, n = 128, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), pipeline(k, stages = 3), tensor_cores"),
+                ("Tensor cores", 29.4, RowMajor, "tile(m = 32, n = 32, k = 16), warps(m = 2, n = 4), stage(a, b), vectorize(a, b, bytes = 4), tensor_cores"),
+                ("Larger tile", 57.3, RowMajor, "tile(m = 64, n = 64, k = 16), warps(m = 2, n = 4), stage(a, b), vectorize(a, b, bytes = 4), tensor_cores"),
+                ("Swizzled, 16-byte loads", 127.3, Transposed, "tile(m = 64, n = 64, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), tensor_cores"),
+                ("Three async stages", 137.4, Transposed, "tile(m = 64, n = 64, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), pipeline(k, stages = 3), tensor_cores"),
+                ("Larger tile", 153.6, Transposed, "tile(m = 128, n = 128, k = 32), warps(m = 2, n = 4), stage(a, b), swizzle(a, b), pipeline(k, stages = 3), tensor_cores"),
             ],
             left_out: "cuBLAS",
         },
     ]
+}
+
+/// How a kernel lays out its matrices.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    RowMajor,
+    /// The rows of `b` run along `k`.
+    Transposed,
+    /// Row-major, and each thread owns eight neighbouring columns, which are an axis `j`.
+    Eights,
+}
+
+/// With the element types of the operands and of the result.
+fn matmul([from, to]: [&str; 2], form: Form) -> String {
+    let (columns, n) = if form == Eights { ("N, 8", "n, j") } else { ("N", "n") };
+    let (shape, index) = match form {
+        Transposed => ("N, K".to_owned(), "n, k".to_owned()),
+        _ => (format!("K, {columns}"), format!("k, {n}")),
+    };
+    format!(
+        "fn matmul(a: &Tensor<{from}, M, K>, b: &Tensor<{from}, {shape}>, c: &mut Tensor<{to}, M, {columns}>) {{
+            for (m, n) in blocks((tiles(M), tiles(N))) {{
+                let j = whole(8);
+                let mut acc = full((m, {n}), 0.0f32);
+                for k in tiles(K) {{
+                    acc += a.load((m, k)).dot(b.load(({index})), k);
+                }}
+                c.store((m, {n}), acc.cast());
+            }}
+        }}"
+    )
 }
 
 pub fn compare() -> Result<(String, Value), String> {
@@ -59,8 +89,10 @@ pub fn compare() -> Result<(String, Value), String> {
             types[0]
         );
         let (mut rungs, mut rates, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-        for &(name, measured, axes, steps) in ladder.rungs {
-            let seconds = Matmul { types, axes }.seconds(steps, target, size);
+        for &(name, measured, form, steps) in ladder.rungs {
+            let seconds = seconds(&matmul(types, form), steps, target, |extent| {
+                if (extent, form) == ("N", Eights) { size / 8 } else { size }
+            });
             let predicted = 2e-12 * (size as f64).powi(3)
                 / seconds.map_err(|why| format!("`{steps}` is refused: {why}"))?;
             // Of the time, as in the sweep.

@@ -1,5 +1,6 @@
 //! `compare`: the cost model's predictions beside timings that others measured on real cards.
 
+mod clblast;
 mod ladders;
 mod sweep;
 
@@ -37,41 +38,22 @@ pub fn run(arguments: &CompareArgs) -> Result<Report, Failure> {
     Ok(Report::new(text + &ladders.0, json))
 }
 
-/// A matrix multiplication, as someone else's code lays it out.
-#[derive(Clone, Copy)]
-struct Matmul {
-    /// The element types of the operands and of the result.
-    types: [&'static str; 2],
-    /// The axes of `a`, `b` and `c`, the last of each contiguous.
-    axes: [&'static str; 3],
-}
-
-impl Matmul {
-    /// The predicted seconds for square matrices under `steps`, or why the compiler refuses them.
-    fn seconds(self, steps: &str, target: Target, size: i64) -> Result<f64, String> {
-        let Self { types: [from, to], axes: [a, b, c] } = self;
-        let [shape_a, shape_b, shape_c] = self.axes.map(str::to_uppercase);
-        let source = format!(
-            "#[kernel] #[schedule({steps})]
-            fn matmul(a: &Tensor<{from}, {shape_a}>, b: &Tensor<{from}, {shape_b}>, c: &mut Tensor<{to}, {shape_c}>) {{
-                for (m, n) in blocks((tiles(M), tiles(N))) {{
-                    let mut acc = full((m, n), 0.0f32);
-                    for k in tiles(K) {{
-                        acc += a.load(({a})).dot(b.load(({b})), k);
-                    }}
-                    c.store(({c}), acc.cast());
-                }}
-            }}"
-        );
-        let parsed = SourceFile::read(&source).and_then(|file| file.parse(0));
-        let definition = parsed.map_err(|error| error.to_string())?.definition;
-        let (kernel, schedule) = (&definition.variants[0].kernel, &definition.schedules[0]);
-        let problem = Problem::new(&kernel.signature, |_| Some(size))?;
-        // The prediction makes the backend's checks.
-        apply(kernel, schedule, target, &|_| Ok(Vec::new()), &mut |_| ())
-            .and_then(|scheduled| Ok(predict(&scheduled, &problem)?.seconds))
-            .map_err(|refusal| refusal.message)
-    }
+/// The predicted seconds of the kernel `function` under `steps`, or why the compiler refuses them.
+fn seconds(
+    function: &str,
+    steps: &str,
+    target: Target,
+    extent: impl Fn(&str) -> i64,
+) -> Result<f64, String> {
+    let source = format!("#[kernel] #[schedule({steps})] {function}");
+    let parsed = SourceFile::read(&source).and_then(|file| file.parse(0));
+    let definition = parsed.map_err(|error| error.to_string())?.definition;
+    let (kernel, schedule) = (&definition.variants[0].kernel, &definition.schedules[0]);
+    let problem = Problem::new(&kernel.signature, |name| Some(extent(name)))?;
+    // The prediction makes the backend's checks.
+    apply(kernel, schedule, target, &|_| Ok(Vec::new()), &mut |_| ())
+        .and_then(|scheduled| Ok(predict(&scheduled, &problem)?.seconds))
+        .map_err(|refusal| refusal.message)
 }
 
 /// The middle value, or the mean of the two there.

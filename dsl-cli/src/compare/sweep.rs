@@ -5,100 +5,66 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tilewright_ir::Target;
 
-use super::{Matmul, median};
+use super::clblast::{Configuration, PARAMETERS};
+use super::median;
 
-const COLUMNS: [&str; 12] =
-    ["MWG", "NWG", "KWG", "MDIMC", "NDIMC", "MDIMA", "NDIMB", "VWM", "VWN", "SA", "SB", "ms"];
-/// CLBlast's neighbouring threads and blocks go along its M, and ours along `n`. So its M is `n`
-/// here, and its A is `b`.
-const MATMUL: Matmul = Matmul { types: ["f32", "f32"], axes: ["k, m", "k, n", "m, n"] };
+const TIME: &str = "ms";
 const BEST: usize = 10;
 
 struct Row {
-    steps: String,
+    values: [u32; 11],
     measured: f64,
-    /// Infinite if the compiler refuses the steps.
+    /// Infinite if the compiler refuses it.
     predicted: f64,
     /// Whether it is of the half on which the RTX 3090's timings were used to choose constants.
     is_fitted: bool,
 }
 
-/// The steps for one configuration, unless the menu cannot express it.
-fn steps(
-    [n, m, k, n_threads, m_threads, n_copy, m_copy, b_width, a_width, b_staged, a_staged]: [u32;
-        11],
-) -> Option<String> {
-    if (n_copy, m_copy) != (n_threads, m_threads) || a_width.max(b_width) > 4 {
-        return None;
-    }
-    let (rows, columns) = (m.checked_div(m_threads)?, n.checked_div(n_threads)?);
-    let mut steps =
-        format!("tile(m = {m}, n = {n}, k = {k}), register_tile(m = {rows}, n = {columns})");
-    for (name, staged, width) in [("a", a_staged, a_width), ("b", b_staged, b_width)] {
-        if staged != 0 {
-            steps += &format!(", stage({name}), vectorize({name}, bytes = {})", 4 * width);
-        }
-    }
-    Some(steps)
-}
-
-/// Each configuration that the menu can express, with its seconds; and how many rows there are.
-fn read(path: &Path) -> Result<(Vec<(String, f64)>, usize), String> {
+/// The values of the parameters in each row, and its seconds.
+fn read(path: &Path) -> Result<Vec<([u32; 11], f64)>, String> {
     let shown = path.display();
     let text =
         std::fs::read_to_string(path).map_err(|error| format!("cannot read {shown}: {error}"))?;
     let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
     let mut lines = lines.filter(|(line, _)| !line.trim().is_empty());
-    let cells = |line: &'_ str| {
-        Vec::from_iter(line.split(',').map(|it| it.trim().trim_matches('"').to_owned()))
-    };
-    let header = cells(lines.next().unwrap_or_default().0);
-    let place = |name: &&str| {
-        let place = header.iter().position(|it| it == name);
-        place.ok_or_else(|| {
-            format!("{shown} has no column `{name}`; it needs {}", COLUMNS.join(","))
-        })
-    };
-    let places = COLUMNS.iter().map(place).collect::<Result<Vec<_>, _>>()?;
-    let (mut rows, mut count) = (Vec::new(), 0);
-    for (line, number) in lines {
-        let cells = cells(line);
-        let cell = |column: usize| cells.get(places[column]).map_or("", String::as_str);
-        let refuse = |column: usize, expected: &str| {
-            format!(
-                "{shown}:{number}: `{}` must be {expected}, not `{}`",
-                COLUMNS[column],
-                cell(column)
-            )
-        };
-        let mut parameters = [0; 11];
-        for (column, parameter) in parameters.iter_mut().enumerate() {
-            *parameter = cell(column).parse().map_err(|_| refuse(column, "a whole number"))?;
-        }
-        let ms = cell(11).parse::<f64>().ok().filter(|ms| ms.is_finite() && *ms > 0.0);
-        let seconds = ms.ok_or_else(|| refuse(11, "a time above 0"))? / 1e3;
-        rows.extend(steps(parameters).map(|steps| (steps, seconds)));
-        count += 1;
+    fn cells(line: &str) -> Vec<&str> {
+        line.split(',').map(|cell| cell.trim().trim_matches('"')).collect()
     }
-    Ok((rows, count))
+    let header = cells(lines.next().unwrap_or_default().0);
+    if let Some(name) = PARAMETERS.iter().chain([&TIME]).find(|name| !header.contains(name)) {
+        let all = PARAMETERS.join(",");
+        return Err(format!("{shown} has no column `{name}`; it needs {all},{TIME}"));
+    }
+    let row = |(line, number): (&str, usize)| {
+        let cells = cells(line);
+        let cell =
+            |name| header.iter().zip(&cells).find(|(it, _)| **it == name).map_or("", |it| it.1);
+        let refuse = |name, expected| {
+            format!("{shown}:{number}: `{name}` must be {expected}, not `{}`", cell(name))
+        };
+        let mut values = [0; PARAMETERS.len()];
+        for (value, name) in values.iter_mut().zip(PARAMETERS) {
+            *value = cell(name).parse().map_err(|_| refuse(name, "a whole number"))?;
+        }
+        let ms = cell(TIME).parse::<f64>().ok().filter(|ms| ms.is_finite() && *ms > 0.0);
+        Ok((values, ms.ok_or_else(|| refuse(TIME, "a time above 0"))? / 1e3))
+    };
+    lines.map(row).collect()
 }
 
 pub fn compare(path: &Path, target: Target, size: i64) -> Result<(String, Value), String> {
     if target.gpu().is_none() {
         return Err(format!("these are timings of a GPU, and {target} is not one"));
     }
-    let (configurations, all) = read(path)?;
-    let predict = |((steps, measured), place): ((String, f64), u64)| {
-        let predicted = MATMUL.seconds(&steps, target, size).unwrap_or(f64::INFINITY);
+    let timed = read(path)?;
+    let (all, mut rows) = (timed.len(), Vec::new());
+    for (values, measured) in timed {
+        let Some(configuration) = Configuration::new(values) else { continue };
+        let predicted = configuration.seconds(target, size).unwrap_or(f64::INFINITY);
         // A multiplicative hash, as every second row would be all those with B staged.
-        Row {
-            steps,
-            measured,
-            predicted,
-            is_fitted: place.wrapping_mul(2_654_435_761) >> 7 & 1 == 0,
-        }
-    };
-    let mut rows: Vec<Row> = configurations.into_iter().zip(0..).map(predict).collect();
+        let is_fitted = (rows.len() as u64).wrapping_mul(2_654_435_761) >> 7 & 1 == 0;
+        rows.push(Row { values, measured, predicted, is_fitted });
+    }
     rows.sort_by(|a, b| a.predicted.total_cmp(&b.predicted));
     let accepted = &rows[..rows.partition_point(|row| row.predicted.is_finite())];
     if accepted.len() < 2 {
@@ -126,18 +92,24 @@ pub fn compare(path: &Path, target: Target, size: i64) -> Result<(String, Value)
          Spearman correlation             {overall:.3}; {held_out:.3} on the {unfitted} outside the fitting half\n\
          Median error                     {:.0}%\n\
          The model's top {:<2}               best {:.0}% and median {:.0}% slower than the best measured, {:.2} ms\n\n  \
-         predicted   measured  steps\n",
+         predicted   measured  {}\n",
         path.display(),
         error * 100.0,
         top.len(),
         nearest * 100.0,
         typical * 100.0,
         best * 1e3,
+        PARAMETERS.join(","),
     );
     text.extend(top.iter().map(|it| {
-        format!("{:8.2} ms{:8.2} ms  {}\n", it.predicted * 1e3, it.measured * 1e3, it.steps)
+        format!(
+            "{:8.2} ms{:8.2} ms  {}\n",
+            it.predicted * 1e3,
+            it.measured * 1e3,
+            it.values.map(|it| it.to_string()).join(",")
+        )
     }));
-    let row = |it: &Row| json!({ "steps": it.steps, "predicted_seconds": it.predicted, "measured_seconds": it.measured, "fitting_half": it.is_fitted });
+    let row = |it: &Row| json!({ "parameters": it.values, "predicted_seconds": it.predicted, "measured_seconds": it.measured, "fitting_half": it.is_fitted });
     let json = json!({
         "target": target.name(),
         "refused": refused,

@@ -293,8 +293,11 @@ impl Pricer<'_> {
         let sectors = count * filled * pieces(SECTOR);
 
         self.pass(work, 2.0 * count);
-        let passes = pieces(LINE).max((first.len() as u64 * lane_bytes).div_ceil(LINE) as f64);
-        work.busy[Engine::Scratchpad] += count * (passes * filled).max(TENSOR_REQUEST);
+        let passes =
+            (pieces(LINE) / TAGS).max((first.len() as u64 * lane_bytes).div_ceil(LINE) as f64);
+        // An asynchronous copy passes through the banks once, as it is written.
+        let passes = if requests.is_async { 0.0 } else { passes * filled };
+        work.busy[Engine::Scratchpad] += count * passes.max(TENSOR_REQUEST);
         let tile = self.runs.shape(access, SECTOR).rounded_to(SECTOR) * self.runs.inside[node];
         let through =
             if writes || requests.is_async { (sectors * SECTOR as f64).max(tile) } else { tile };
