@@ -12,8 +12,10 @@ use crate::layout::{Digit, Digits, Layout, SharedLayout, Threads, unused_threads
 /// The fast path of a scheduled kernel, counted for one run of each node by one block.
 #[derive(Clone, Debug)]
 pub struct Tally {
-    /// In a block.
+    /// Those of a block that compute.
     pub threads: u32,
+    /// With those that only start copies.
+    pub all_threads: u32,
     /// Of a block.
     pub shared_bytes: u32,
     /// The elements of each value that a thread holds; `None` if it is computed where it is used.
@@ -27,6 +29,8 @@ pub struct Tally {
 pub enum Action {
     /// Reads or writes a tensor.
     Tensor(TensorRequests),
+    /// Has the copy engine fill a staging buffer.
+    Bulk,
     /// Reads or writes shared memory.
     Shared(SharedRequests),
     /// This many exchanges between the lanes of a warp.
@@ -44,7 +48,7 @@ pub struct TensorRequests {
     pub requests: u64,
     /// The neighbouring elements that each lane moves in one.
     pub width: u32,
-    /// The position within the tile of each lane that takes part in the first.
+    /// The position within the tile of each lane that takes part in the first, copies apart.
     pub lanes: Vec<Vec<(AxisId, u32)>>,
     /// The same for each request of the first lane.
     pub runs: Vec<Vec<(AxisId, u32)>>,
@@ -138,6 +142,12 @@ pub fn tally(scheduled: &Scheduled) -> Result<Tally, Diagnostic> {
     for node in kernel.walk(&kernel.body) {
         let (layout, axis) = match kernel.nodes[node].op {
             Op::Reduce { axis, value, .. } => (placement.of(value), axis),
+            Op::Stage { ref access, .. }
+                if facts.path == Path::Fast && scheduled.gpu.tma.contains(&access.tensor) =>
+            {
+                actions[node] = vec![Action::Bulk];
+                continue;
+            }
             Op::Scan { axis, .. } => (placement.of(kernel.nodes[node].results[0]), axis),
             Op::Dot { axis, .. } => match &placement.dot(node).method {
                 DotMethod::Fold(frame) => (frame.clone(), axis),
@@ -152,6 +162,7 @@ pub fn tally(scheduled: &Scheduled) -> Result<Tally, Diagnostic> {
     let elements = kernel.values.ids().map(held).collect();
     Ok(Tally {
         threads: facts.threads,
+        all_threads: written.entry.threads,
         shared_bytes: written.entry.shared_bytes,
         elements,
         actions,
@@ -201,7 +212,7 @@ impl Facts<'_> {
     ) -> TensorRequests {
         let is_load = matches!(op, Op::Load { .. });
         let copies = if is_load { self.copies(layout) } else { 1 };
-        let lanes = self.lanes(layout, !is_load).into_iter().map(|(_, place)| place).collect();
+        let lanes = self.lanes(layout, true).into_iter().map(|(_, place)| place).collect();
         let along = op.access().and_then(|access| self.kernel.contiguous_axis(access));
         let mut runs = vec![Vec::new()];
         for (axis, digits) in layout.axes() {

@@ -18,18 +18,14 @@ pub mod gpu {
     /// Instructions that a multiprocessor issues in a cycle: one from each of four schedulers.
     pub const SCHEDULERS: f64 = 4.0;
     /// The share of those slots that are usable, given conflicts between registers' banks. Fitted.
-    pub const ISSUED: f64 = 0.85;
+    pub const ISSUED: f64 = 0.7;
     /// Cycles from one instruction of a lone warp to its next. Fitted.
     pub const WARP_CYCLES: f64 = 2.0;
-    /// The fewest cycles of the load and store unit for a warp's request to shared memory, and for
-    /// one to a tensor. Fitted.
-    pub const SHARED_REQUEST: f64 = 2.0;
-    pub const TENSOR_REQUEST: f64 = 3.0;
-    /// The lines of L1 that are looked up in a cycle. Fitted.
-    pub const TAGS: f64 = 1.0;
+    /// The fewest cycles of the load and store unit for a warp's request. Fitted.
+    pub const REQUEST: f64 = 2.0;
     /// The registers that a dot loads ahead into, when it reads an operand in place. Fitted.
-    pub const LOADED_AHEAD: f64 = 32.0;
-    /// Cycles that a barrier takes once all have come. Fitted.
+    pub const LOADED_AHEAD: f64 = 16.0;
+    /// Cycles that a barrier takes once all have come. Estimated.
     pub const BARRIER: f64 = 40.0;
     /// Registers for addresses and counters. From NVRTC's reports on the example kernels.
     pub const OTHER_REGISTERS: u64 = 28;
@@ -39,6 +35,8 @@ pub mod gpu {
     pub const LOOP_INSTRUCTIONS: f64 = 8.0;
     /// Cycles from the end of one block to the start of the next in its place. Estimated.
     pub const BLOCK_CYCLES: f64 = 500.0;
+    /// Cycles that the copy engine adds to the latency of a copy. Estimated.
+    pub const ENGINE_CYCLES: f64 = 200.0;
     /// The most bytes in a cycle between L2 and one multiprocessor. Estimated.
     pub const CORE_BYTES: f64 = 64.0;
     /// Instructions in an exact function such as `exp` or a division, and in an approximate one.

@@ -114,6 +114,11 @@ impl<'a> Intervals<'a> {
             Op::Bound(axis, AxisBound::End) => Some(self.ends(axis)),
             Op::Bound(axis, AxisBound::Len) => point(self.len(axis)),
             Op::Broadcast(inner) => self.of(inner),
+            // The last part of a split sum is taken to arrive last.
+            Op::Arrive { blocks, .. } => {
+                let part = self.kernel.split.as_ref().and_then(|split| self.of(split.part));
+                apply(MapOp::Ge, |side| if side == 0 { part } else { point(i64::from(blocks) - 1) })
+            }
             Op::Map(op, ref operands) if !self.kernel.ty(node.results[0]).dtype.is_float() => {
                 apply(op, |place| self.of(operands[place]))
             }

@@ -1,6 +1,6 @@
 //! From one block's time to a launch's.
 
-use tilewright_ir::{DType, Diagnostic, MapOp, NodeId, Op, Pos, Scheduled, Target};
+use tilewright_ir::{DType, Diagnostic, Launch, MapOp, NodeId, Op, Pos, Scheduled, Target};
 
 use crate::constants::OVERLAP;
 use crate::machines;
@@ -111,9 +111,22 @@ pub(crate) fn predict_with_timeline(
     keeps_events: bool,
 ) -> Result<(Prediction, Vec<Event>), Diagnostic> {
     let launch = problem.launch();
-    let scheduled = &*machines::as_launched(scheduled, &launch);
+    let predict = |launch: &Launch<'_>| {
+        predict_launch(&machines::as_launched(scheduled, launch), launch, keeps_events)
+    };
+    let Some(workspace) = scheduled.kernel.workspace() else { return predict(&launch) };
+    let too_large =
+        || Diagnostic::new(Pos::default(), "no memory could hold the parts of the split sums");
+    workspace.extend(&launch).ok_or_else(too_large)?.at(0, 0, predict)
+}
+
+fn predict_launch(
+    scheduled: &Scheduled,
+    launch: &Launch<'_>,
+    keeps_events: bool,
+) -> Result<(Prediction, Vec<Event>), Diagnostic> {
     let (kernel, chip) = (&scheduled.kernel, scheduled.target.chip());
-    let runs = Runs::count(kernel, &launch);
+    let runs = Runs::count(kernel, launch);
     let reuse = Reuse::new(scheduled, &runs);
     let description = machines::describe(scheduled, &runs, &reuse)?;
     let block = Timer::block(&runs, &description, keeps_events);

@@ -106,9 +106,15 @@ impl<'a> Reuse<'a> {
         tensor.axes().enumerate().map(side).product::<f64>() * tensor.dtype.bytes() as f64
     }
 
+    /// Whether blocks hand it to each other, which they do through a cache if they can.
+    fn is_passed_on(&self, access: &Access) -> bool {
+        self.scheduled.kernel.is_workspace(access.tensor)
+    }
+
     /// The bytes that no schedule can avoid moving: each element that is read or written, once.
     pub fn least_bytes(&self) -> f64 {
-        self.touched(self.runs.blocks).bytes.iter().map(|bytes| bytes[0]).sum()
+        let all = self.accesses.iter().zip(self.touched(self.runs.blocks).bytes);
+        all.filter(|(it, _)| !self.is_passed_on(it.1)).map(|(_, bytes)| bytes[0]).sum()
     }
 
     /// For each access, the bytes of one run that miss a cache of `capacity`, which `together`
@@ -127,9 +133,11 @@ impl<'a> Reuse<'a> {
             tried = (fits * too_many).sqrt();
         }
         let mut misses = self.scheduled.kernel.nodes.map(|_| 0.0);
-        for (&(node, ..), bytes) in self.accesses.iter().zip(touched.bytes) {
+        for (&(node, access, writes, _), bytes) in self.accesses.iter().zip(touched.bytes) {
             let runs = touched.blocks * self.runs.of[node];
-            misses[node] = if runs > 0.0 { bytes[usize::from(!keeps)] / runs } else { 0.0 };
+            let is_kept = keeps && !writes && self.is_passed_on(access);
+            misses[node] =
+                if runs > 0.0 && !is_kept { bytes[usize::from(!keeps)] / runs } else { 0.0 };
         }
         misses
     }

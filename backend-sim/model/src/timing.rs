@@ -4,8 +4,11 @@
 //! rest, as compilers move them early. A loop's iterations follow one another, except that a
 //! pipeline's copies run ahead and unrolled iterations wait together.
 
-use tilewright_ir::{Arena, BufferId, Kernel, Loop, NodeId, Op, Region, Unroll, ValueId};
+use std::collections::HashMap;
 
+use tilewright_ir::{BufferId, Kernel, Loop, NodeId, Op, Region, Unroll};
+
+use crate::constants::OVERLAP;
 use crate::runs::Runs;
 use crate::work::{Busy, Description, Engine, Work};
 
@@ -33,6 +36,8 @@ pub struct Span {
     pub cycles: f64,
     pub busy: Busy,
     serial: f64,
+    /// The latencies along its longest chain of results.
+    waits: f64,
     has_fence: bool,
     pub events: Vec<Event>,
 }
@@ -42,9 +47,6 @@ pub struct Timer<'a> {
     runs: &'a Runs<'a>,
     description: &'a Description,
     keeps_events: bool,
-    /// When each value is there, in the time of its own region.
-    ready: Arena<ValueId, f64>,
-    staged: Arena<BufferId, f64>,
 }
 
 /// When the engines and the threads are next free.
@@ -82,53 +84,53 @@ impl Span {
 impl<'a> Timer<'a> {
     pub fn block(runs: &'a Runs<'a>, description: &'a Description, keeps_events: bool) -> Span {
         let kernel = runs.sample.kernel;
-        let (ready, staged) = (kernel.values.map(|_| 0.0), kernel.buffers.map(|_| 0.0));
-        let mut timer = Self { kernel, runs, description, keeps_events, ready, staged };
+        let timer = Self { kernel, runs, description, keeps_events };
         let start = &description.start;
         let mut span = timer.region(&kernel.body.nodes, start.serial + start.latency);
         span.add_work(start);
         span
     }
 
-    fn region(&mut self, nodes: &[NodeId], from: f64) -> Span {
+    fn region(&self, nodes: &[NodeId], from: f64) -> Span {
         let mut span = Span { cycles: from, ..Span::default() };
         let (mut fence, mut queues) = (from, [Queue::default(); 2]);
+        // When each node's result is there, and the latencies on the way to it.
+        let mut done: HashMap<NodeId, (f64, f64)> = HashMap::new();
+        let mut fills: HashMap<BufferId, NodeId> = HashMap::new();
         for &id in nodes {
-            let (node, work) = (&self.kernel.nodes[id], &self.description.works[id]);
-            let mut operands =
-                node.op.operands().into_iter().map(|value| self.ready[value]).fold(0.0, f64::max);
-            if let Op::Staged(buffer) = node.op {
-                operands = self.staged[buffer];
-            }
+            let (op, work) = (&self.kernel.nodes[id].op, &self.description.works[id]);
+            let filled =
+                if let Op::Staged(buffer) = op { fills.get(buffer).copied() } else { None };
+            let sources = op.operands().into_iter().filter_map(|it| self.kernel.values[it].node);
+            let sources = sources.chain(filled).filter_map(|node| done.get(&node));
+            let (ready, waited) =
+                sources.fold((0.0, 0.0), |all: (f64, f64), it| (all.0.max(it.0), all.1.max(it.1)));
             if work.is_fence {
                 fence = span.cycles;
             }
-            let start = fence.max(operands);
-            let end = match &node.op {
-                Op::For(_) | Op::If { .. } => {
-                    let inner = self.nested(id);
-                    span.add(&inner, 1.0);
-                    span.include(&inner.events, span.cycles);
-                    fence = span.cycles + inner.cycles;
-                    fence
-                }
-                op => {
-                    let is_read = matches!(op, Op::Load { .. } | Op::Stage { .. });
-                    self.place(id, start, &mut queues[usize::from(is_read)], &mut span)
+            let start = fence.max(ready);
+            let (end, waits) = if matches!(op, Op::For(_) | Op::If { .. }) {
+                let inner = self.nested(id);
+                span.add(&inner, 1.0);
+                span.include(&inner.events, span.cycles);
+                fence = span.cycles + inner.cycles;
+                (fence, span.waits + inner.waits)
+            } else {
+                let is_read = matches!(op, Op::Load { .. } | Op::Stage { .. });
+                let end = self.place(id, start, &mut queues[usize::from(is_read)], &mut span);
+                if work.is_hidden {
+                    (start + work.serial, waited)
+                } else {
+                    (end, waited + work.latency)
                 }
             };
-            let end = if work.is_hidden { start + work.serial } else { end };
-            node.results.iter().for_each(|&result| self.ready[result] = end);
-            match node.op {
-                Op::Stage { buffer, .. } => self.staged[buffer] = end,
+            match op {
+                Op::Stage { buffer, .. } => _ = fills.insert(*buffer, id),
                 Op::Barrier => fence = end,
                 _ => {}
             }
-            span.cycles = span.cycles.max(end);
-        }
-        // What an inner region defines is there from its start, as seen from any other.
-        for node in nodes.iter().map(|&id| &self.kernel.nodes[id]) {
-            node.results.iter().for_each(|&result| self.ready[result] = 0.0);
+            done.insert(id, (end, waits));
+            (span.cycles, span.waits) = (span.cycles.max(end), span.waits.max(waits));
         }
         span.cycles = span.cycles.max(span.throughput());
         span
@@ -153,32 +155,20 @@ impl<'a> Timer<'a> {
     }
 
     /// A loop or an `if`, which starts once all before it is done.
-    fn nested(&mut self, id: NodeId) -> Span {
-        let fresh = (self.kernel.values.map(|_| 0.0), self.kernel.buffers.map(|_| 0.0));
-        let outer = (
-            std::mem::replace(&mut self.ready, fresh.0),
-            std::mem::replace(&mut self.staged, fresh.1),
-        );
-        let mut span = Span::default();
-        match &self.kernel.nodes[id].op {
-            Op::For(looped) => span = self.looped(id, looped),
-            op => {
-                for arm in op.regions() {
-                    let (share, inner) = (self.times(arm, id), self.region(&arm.nodes, 0.0));
-                    span.add(&inner, share);
-                    span.cycles += inner.cycles * share;
-                    if share >= 0.5 && span.events.is_empty() {
-                        let shrunk = |it: &Event| Event {
-                            start: it.start * share,
-                            cycles: it.cycles * share,
-                            ..*it
-                        };
-                        span.events = inner.events.iter().map(shrunk).collect();
-                    }
-                }
-            }
+    fn nested(&self, id: NodeId) -> Span {
+        let (op, mut span) = (&self.kernel.nodes[id].op, Span::default());
+        if let Op::For(looped) = op {
+            return self.looped(id, looped);
         }
-        (self.ready, self.staged) = outer;
+        for arm in op.regions() {
+            let (share, inner) = (self.times(arm, id), self.region(&arm.nodes, 0.0));
+            let shrunk =
+                |it: &Event| Event { start: it.start * share, cycles: it.cycles * share, ..*it };
+            span.include(&Vec::from_iter(inner.events.iter().map(shrunk)), span.cycles);
+            span.add(&inner, share);
+            span.cycles += inner.cycles * share;
+            span.waits += inner.waits * share;
+        }
         span
     }
 
@@ -187,7 +177,28 @@ impl<'a> Timer<'a> {
         region.nodes.first().map_or(0.0, |&first| self.runs.ratio(first, around))
     }
 
-    fn looped(&mut self, id: NodeId, looped: &Loop) -> Span {
+    /// The cycles from one iteration to the next. Where no barrier keeps them in step, unrolled
+    /// iterations wait together, and a block's warps fill each other's gaps.
+    fn pace(&self, iteration: &Span, unroll: Unroll, trips: f64) -> f64 {
+        if iteration.has_fence {
+            return iteration.cycles.max(iteration.throughput());
+        }
+        let together = match unroll {
+            Unroll::By(count) | Unroll::Fully(count) => f64::from(count).min(trips).max(1.0),
+            Unroll::No => 1.0,
+        };
+        let busy = iteration.throughput();
+        let in_step = busy + (iteration.cycles - busy).max(0.0) / together;
+        if self.description.occupancy.threads.is_none() {
+            return in_step;
+        }
+        let [busy, alone, issuing] =
+            [busy, iteration.serial + iteration.waits / together, iteration.serial]
+                .map(|it| it.powf(OVERLAP));
+        (busy + alone - issuing).powf(1.0 / OVERLAP).min(in_step)
+    }
+
+    fn looped(&self, id: NodeId, looped: &Loop) -> Span {
         let (nodes, trips) = (&looped.body.nodes[..], self.times(&looped.body, id));
         let overhead = &self.description.works[id];
         let (mut copies, mut lead, mut from) = (Span::default(), 0.0, overhead.serial);
@@ -200,19 +211,11 @@ impl<'a> Timer<'a> {
             copies.add_work(wait);
             (lead, body) = (f64::from(*ahead), &nodes[1..]);
             from += copies.serial + wait.latency;
-            self.staged = self.kernel.buffers.map(|_| 0.0);
         }
         let mut iteration = self.region(body, from);
         iteration.add(&copies, 1.0);
         iteration.add_work(overhead);
-        let together = match looped.unroll {
-            Unroll::By(count) | Unroll::Fully(count) if !iteration.has_fence => {
-                f64::from(count).min(trips).max(1.0)
-            }
-            _ => 1.0,
-        };
-        let busy = iteration.throughput();
-        let mut each = busy + (iteration.cycles - busy).max(0.0) / together;
+        let mut each = self.pace(&iteration, looped.unroll, trips);
         let mut first_copies = 0.0;
         if lead > 0.0 {
             each = each.max(copies.cycles / lead);
@@ -222,7 +225,8 @@ impl<'a> Timer<'a> {
         let last = if lead > 0.0 { iteration.cycles.min(each) } else { each };
         let cycles =
             first_copies * trips.min(1.0) + (trips - 1.0).max(0.0) * each + trips.min(1.0) * last;
-        let mut span = Span { cycles, ..Span::default() };
+        let waits = (cycles - iteration.throughput() * trips).max(0.0);
+        let mut span = Span { cycles, waits, ..Span::default() };
         span.add(&iteration, trips);
         span.cycles = span.cycles.max(span.busy.most());
         if self.keeps_events {

@@ -200,9 +200,3 @@ pub struct Description {
     /// Whether a block's first copies are made while the block before it finishes.
     pub overlaps_blocks: bool,
 }
-
-/// The least of some limits on the blocks of a core, with what it is.
-pub fn tightest(limits: impl IntoIterator<Item = (u64, &'static str)>) -> (u64, &'static str) {
-    let (blocks, limit) = limits.into_iter().min_by_key(|it| it.0).unwrap_or((1, "cores"));
-    (blocks.max(1), limit)
-}

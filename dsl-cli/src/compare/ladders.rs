@@ -46,6 +46,16 @@ fn ladders(a6000: Target) -> Vec<Ladder> {
             ],
             left_out: "cuBLAS",
         },
+        Ladder {
+            source: "Pranjal Shankhdhar, pranjalssh/fast.cu", target: Target::H100, types: ["bf16", "bf16"], size: 8192,
+            rungs: &[
+                ("No tensor cores", 32.0, RowMajor, "tile(m = 128, n = 128, k = 16), stage(a, b), register_tile(m = 8, n = 16), warps(m = 2, n = 2)"),
+                ("TMA and wgmma", 489.0, Transposed, "tile(m = 128, n = 128, k = 64), warps(m = 4), stage(a, b), swizzle(a, b), tma(a, b), tensor_cores"),
+                ("Producer and consumer warps", 635.0, Transposed, "tile(m = 192, n = 192, k = 64), warps(m = 12), stage(a, b), swizzle(a, b), tma(a, b), pipeline(k, stages = 4), tensor_cores, warp_specialize"),
+                ("Persistent", 778.0, Transposed, "tile(m = 192, n = 192, k = 64), warps(m = 12), stage(a, b), swizzle(a, b), tma(a, b), pipeline(k, stages = 4), tensor_cores, warp_specialize, persistent, group(m = 16)"),
+            ],
+            left_out: "clusters and cuBLAS",
+        },
     ]
 }
 

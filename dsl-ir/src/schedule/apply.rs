@@ -74,6 +74,10 @@ fn finish(
         let sentence = (step.check)(scheduled, &call)?;
         scheduled.sentences.push(sentence);
     }
+    if scheduled.target.machine() == crate::Machine::Trainium {
+        let notes = crate::target::check_partitions(scheduled)?;
+        scheduled.notes.extend(notes);
+    }
     let notes = backend(scheduled)?;
     scheduled.notes.extend(notes);
     Ok(())

@@ -9,8 +9,8 @@ pub(super) static STEP: Step = Step {
     name: "tensor_cores",
     example: "tensor_cores",
     effect: "Runs dots of two matrices on the matrix units.",
-    refused: "The target has no instruction for any dot's element type, or a tile is not a multiple of the instruction's.",
-    machines: &[MachineKind::Gpu],
+    refused: "The target has no instruction for any dot's element type, a tile is not a multiple of the instruction's, or on Trainium the sums exceed the accumulator banks.",
+    machines: &[MachineKind::Gpu, MachineKind::Trainium],
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
@@ -25,6 +25,9 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
 }
 
 fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
+    if scheduled.target.gpu().is_none() {
+        return crate::target::check_matrix_engine(scheduled, call);
+    }
     let dots = scheduled.kernel.dots();
     let matrices: Vec<MatrixDot> =
         dots.iter().filter_map(|(dot, _)| scheduled.matrix_dot(dot)).collect();

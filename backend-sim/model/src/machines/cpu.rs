@@ -37,8 +37,7 @@ fn cores_and_lanes(target: Target) -> (f64, f64) {
 /// Shrinks the sizes that the schedule leaves unsaid, about as a launch does: until rows fit the
 /// first-level cache, and each core has a block.
 pub fn fit_blocks<'a>(scheduled: &'a Scheduled, launch: &Launch<'_>) -> Cow<'a, Scheduled> {
-    let grid = &scheduled.kernel.grid;
-    let is_open = |axis: &AxisId| grid.contains(&LoopVar::Tiles(*axis));
+    let is_open = |axis: &AxisId| scheduled.is_fitted_at_launch(*axis);
     let open: Vec<AxisId> = scheduled.unsaid.iter().copied().filter(is_open).collect();
     if open.is_empty() {
         return Cow::Borrowed(scheduled);

@@ -28,7 +28,7 @@ pub fn describe(
 ) -> Result<Description, Diagnostic> {
     match scheduled.target.machine() {
         Machine::Cpu => Ok(cpu::describe(scheduled, runs, reuse)),
-        Machine::Gpu(_) => gpu::describe(scheduled, runs, reuse),
+        Machine::Gpu(limits) => gpu::describe(scheduled, limits, runs, reuse),
         Machine::Trainium => Ok(trainium::describe(scheduled, runs)),
     }
 }

@@ -5,7 +5,7 @@ use tilewright_ir::{Arena, AxisId, DType, Kernel, MapOp, NodeId, Op, Scheduled, 
 
 use super::{active_cores, is_function, lanes, memory_rate, slowness};
 use crate::runs::Runs;
-use crate::work::{Allocation, Description, Engine, Occupancy, Work, tightest};
+use crate::work::{Allocation, Description, Engine, Occupancy, Work};
 
 /// A tile as the engines see it.
 #[derive(Clone, Copy)]
@@ -58,11 +58,12 @@ pub fn describe(scheduled: &Scheduled, runs: &Runs<'_>) -> Description {
 
     let rooms = partitions.rooms();
     let ((needed, capacity), (banks, _)) = (partitions.bytes_used(&rooms), partitions.banks_used());
-    let (blocks_per_core, limit) = tightest([
+    let limits = [
         (chip.blocks_per_core, "blocks"),
         (capacity / needed.max(1), "scratchpad"),
         (chip.accumulators.banks.checked_div(banks).unwrap_or(u64::MAX), "accumulator banks"),
-    ]);
+    ];
+    let (blocks_per_core, limit) = limits.into_iter().min_by_key(|it| it.0).unwrap_or_default();
     let share = blocks_per_core as f64 / chip.blocks_per_core as f64;
     let allocations = rooms.into_iter().map(|room| Allocation {
         name: room.name,

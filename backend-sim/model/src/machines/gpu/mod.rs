@@ -1,9 +1,10 @@
 //! An NVIDIA GPU. The CUDA emitter says which requests its code makes, and this prices them.
 
-use tilewright_cuda::{Action, SharedRequests, Tally, TensorRequests};
+mod memory;
+
+use tilewright_cuda::{Action, Tally};
 use tilewright_ir::{
-    Arena, DType, Diagnostic, Kernel, MapOp, NodeId, Op, Scheduled, Unroll, ValueId, WARP,
-    WriteMode,
+    Arena, DType, Diagnostic, Gpu, Kernel, MapOp, NodeId, Op, Scheduled, Unroll, ValueId, WARP,
 };
 
 use super::{active_cores, buffers_within, is_function, lanes, memory_rate, slowness};
@@ -11,14 +12,9 @@ use crate::constants::gpu::*;
 use crate::constants::{SUSTAINED, USABLE_CACHE};
 use crate::reuse::Reuse;
 use crate::runs::Runs;
-use crate::work::{Description, Engine, Occupancy, Work, tightest};
+use crate::work::{Description, Engine, Occupancy, Work};
 
-const SECTOR: u64 = 32;
 const LINE: u64 = 128;
-/// Of each of a multiprocessor's four quarters, which gives them to a thread 8 at a time.
-const REGISTERS: u64 = 16_384;
-/// Of shared memory, for each block from `sm_80` on.
-const RESERVED: u64 = 1024;
 
 struct Pricer<'a> {
     scheduled: &'a Scheduled,
@@ -26,6 +22,8 @@ struct Pricer<'a> {
     runs: &'a Runs<'a>,
     tally: &'a Tally,
     warps: f64,
+    /// The blocks on a multiprocessor.
+    resident: f64,
     /// The bytes of one run of each access that come from main memory.
     misses: Arena<NodeId, f64>,
     /// A multiprocessor's share of the bytes that L2 and main memory move in a cycle.
@@ -35,6 +33,7 @@ struct Pricer<'a> {
 
 pub fn describe(
     scheduled: &Scheduled,
+    gpu: Gpu,
     runs: &Runs<'_>,
     reuse: &Reuse<'_>,
 ) -> Result<Description, Diagnostic> {
@@ -44,7 +43,7 @@ pub fn describe(
     let limit = u64::from(scheduled.registers_per_thread());
     let nodes = kernel.walk(&kernel.body);
     let most = nodes.iter().map(|&node| wanted[node]).max().unwrap_or(OTHER_REGISTERS);
-    let occupancy = occupancy(scheduled, &tally, most.min(limit));
+    let occupancy = occupancy(gpu, &tally, most.min(limit) as u32);
 
     let (cores, capacity) = (chip.cores as f64, (chip.cache.kib << 10) as f64 * USABLE_CACHE);
     let share = |rate: f64| (rate * SUSTAINED / active_cores(runs, cores)).min(CORE_BYTES);
@@ -54,6 +53,7 @@ pub fn describe(
         runs,
         tally: &tally,
         warps: f64::from(tally.threads / WARP),
+        resident: occupancy.blocks_per_core as f64,
         misses: reuse.misses(capacity, cores * occupancy.blocks_per_core as f64),
         cache_rate: share(chip.cache.bytes_per_cycle as f64),
         memory_rate: share(memory_rate(target)),
@@ -62,7 +62,10 @@ pub fn describe(
     for node in nodes {
         works[node] = pricer.node(node, wanted[node].saturating_sub(limit));
     }
-    let mut start = Work { latency: BLOCK_CYCLES, ..Work::default() };
+    let mut start = Work {
+        latency: if scheduled.gpu.persistent { BARRIER } else { BLOCK_CYCLES },
+        ..Work::default()
+    };
     pricer.issue(&mut start, START_INSTRUCTIONS * pricer.warps, 1.0);
     Ok(Description {
         cores,
@@ -71,7 +74,7 @@ pub fn describe(
         allocations: buffers_within(scheduled, tally.shared_bytes.into(), "exchanges"),
         works,
         start,
-        overlaps_blocks: false,
+        overlaps_blocks: scheduled.gpu.persistent && tally.all_threads > tally.threads,
     })
 }
 
@@ -92,7 +95,8 @@ fn registers(scheduled: &Scheduled, tally: &Tally) -> Arena<NodeId, u64> {
     let mut wanted = kernel.lifetimes().totals(&kernel.values.ids().map(words).collect());
     for node in kernel.walk(&kernel.body) {
         wanted[node] += OTHER_REGISTERS;
-        if let Op::Dot { .. } = kernel.nodes[node].op {
+        let op = &kernel.nodes[node].op;
+        if matches!(op, Op::Dot { .. }) && !matches!(scheduled.warpgroup_dot(op), Some(Ok(_))) {
             // Each of two steps' operands is about a side of the square that a thread sums.
             let sums = tally.elements[kernel.nodes[node].results[0]].unwrap_or(1);
             wanted[node] += 4 * sums.isqrt();
@@ -101,25 +105,21 @@ fn registers(scheduled: &Scheduled, tally: &Tally) -> Arena<NodeId, u64> {
     wanted
 }
 
-fn occupancy(scheduled: &Scheduled, tally: &Tally, registers: u64) -> Occupancy {
-    let (chip, threads) = (scheduled.target.chip(), u64::from(tally.threads));
-    let reserved = if chip.architecture >= 80 { RESERVED } else { 0 };
-    let warps = 4 * (REGISTERS / u64::from(WARP) / registers.next_multiple_of(8));
-    let (blocks_per_core, limit) = tightest([
-        (chip.threads_per_core / threads, "threads"),
-        (chip.blocks_per_core, "blocks"),
-        (warps * u64::from(WARP) / threads, "registers"),
-        (
-            (chip.scratchpad.kib << 10) / (u64::from(tally.shared_bytes) + reserved).max(1),
-            "shared memory",
-        ),
-    ]);
+fn occupancy(gpu: Gpu, tally: &Tally, registers: u32) -> Occupancy {
+    let (threads, shared) = (tally.all_threads, u64::from(tally.shared_bytes));
+    let blocks = gpu.resident_blocks(threads, registers, shared).max(1);
+    let limit = match blocks {
+        _ if blocks == gpu.threads_per_sm / threads => "threads",
+        _ if blocks == gpu.blocks_per_sm => "blocks",
+        _ if blocks >= gpu.resident_blocks(threads, 1, shared) => "shared memory",
+        _ => "registers",
+    };
     Occupancy {
-        blocks_per_core,
+        blocks_per_core: blocks.into(),
         limit,
-        share: (blocks_per_core * threads) as f64 / chip.threads_per_core as f64,
-        threads: Some(tally.threads),
-        registers: Some(registers as u32),
+        share: f64::from(blocks * threads) / f64::from(gpu.threads_per_sm),
+        threads: Some(threads),
+        registers: Some(registers),
         banks: None,
     }
 }
@@ -165,12 +165,20 @@ impl Pricer<'_> {
                 };
                 self.pass(&mut work, count * self.warps);
             }
+            // With a producer, each warp waits for a slot and hands it back by itself.
+            Op::Pipelined { .. } if self.tally.all_threads > self.tally.threads => {
+                self.pass(&mut work, LOOP_INSTRUCTIONS * self.warps)
+            }
             Op::Pipelined { .. } => self.barrier(&mut work),
+            Op::Arrive { .. } => {
+                work.latency = 2.0 * self.scheduled.target.chip().cache.latency_cycles as f64
+            }
             _ => {}
         }
         for action in &self.tally.actions[id] {
             match action {
                 Action::Tensor(requests) => self.tensor(&mut work, id, requests),
+                Action::Bulk => self.bulk(&mut work, id),
                 Action::Shared(requests) => self.shared(&mut work, requests),
                 Action::Shuffles(count) => {
                     self.pass(&mut work, 2.0 * *count as f64);
@@ -224,11 +232,22 @@ impl Pricer<'_> {
             self.scheduled.matrix_dot(&node.op).zip(chip.matrix.gflops.get(dtype))
         {
             let rate = gflops as f64 * 1e3 / 2.0 / (chip.cores * chip.clock_mhz) as f64;
-            work.busy[Engine::Matrix] += products / rate;
-            self.pass(work, products / f64::from(16 * 8 * matrix.depth));
+            let mut cycles = products / rate;
+            let mut piece = 16 * 8;
+            if let Some(Ok(shared)) = self.scheduled.warpgroup_dot(&node.op) {
+                // Each instruction reads its operands from shared memory, and waits if that is slower.
+                piece = 16 * shared.columns;
+                let is_staged = matches!(self.kernel.op_of(left), Some(Op::Staged(_)));
+                let sides =
+                    1.0 / 64.0 + if is_staged { 1.0 / f64::from(shared.columns) } else { 0.0 };
+                let bytes = products * sides * dtype.bytes() as f64;
+                cycles = cycles.max(bytes / chip.scratchpad.bytes_per_cycle as f64);
+                work.counters.scratchpad_bytes += bytes;
+            }
+            work.busy[Engine::Matrix] += cycles;
+            self.pass(work, products / f64::from(piece * matrix.depth));
             // Each scheduler has a tensor core of its own.
-            work.serial =
-                work.serial.max(products / rate * SCHEDULERS / self.warps.min(SCHEDULERS));
+            work.serial = work.serial.max(cycles * SCHEDULERS / self.warps);
             return;
         }
         let count = (products / f64::from(WARP)).max(self.passes(result));
@@ -236,92 +255,6 @@ impl Pricer<'_> {
         if dtype != self.kernel.ty(result).dtype {
             let sums = self.tally.elements[result].unwrap_or(1) as f64;
             self.issue(work, count * 2.0 / sums.sqrt(), 1.0);
-        }
-    }
-
-    fn shared(&self, work: &mut Work, requests: &SharedRequests) {
-        let (count, wavefronts) = (requests.requests as f64, requests.wavefronts as f64);
-        let merges = requests.is_paired && requests.lane_bytes > 4 && !requests.writes;
-        let passes = if merges { wavefronts / 2.0 } else { wavefronts };
-        let rate = self.scheduled.target.chip().scratchpad.bytes_per_cycle as f64 / LINE as f64;
-        self.pass(work, count);
-        work.busy[Engine::Scratchpad] += passes.max(count * SHARED_REQUEST) / rate;
-        work.counters.shared_wavefronts += wavefronts;
-        work.counters.bank_conflicts += requests.conflicts as f64;
-        work.counters.scratchpad_bytes += count * f64::from(WARP * requests.lane_bytes);
-    }
-
-    fn tensor(&self, work: &mut Work, id: NodeId, requests: &TensorRequests) {
-        let (kernel, chip) = (self.kernel, self.scheduled.target.chip());
-        let Some(access) = requests.op.access() else { return };
-        // A dot that reads an operand in place makes the requests of that operand's load.
-        let is_it = |&node: &NodeId| kernel.nodes[node].op == requests.op;
-        let sources =
-            kernel.nodes[id].op.operands().into_iter().filter_map(|it| kernel.values[it].node);
-        let node = [id].into_iter().chain(sources).find(is_it).unwrap_or(id);
-
-        let element = self.runs.tensor(access).dtype.bytes();
-        let lane_bytes = u64::from(requests.width) * element;
-        let addresses = |places: &[Vec<_>]| {
-            let mut all = Vec::from_iter(places.iter().map(|it| self.runs.address(access, it)));
-            all.sort_unstable();
-            all.dedup();
-            all
-        };
-        let first = addresses(&requests.lanes);
-        let pieces = |size: u64| {
-            first.chunk_by(|a, b| a.div_euclid(size as i64) == b.div_euclid(size as i64)).count()
-                as f64
-        };
-        let writes = matches!(requests.op, Op::Write { .. });
-        // The compiler loads once what a thread asks for twice.
-        let repeats = matches!(requests.op, Op::Load { .. }) && id == node;
-        let kept = if repeats {
-            addresses(&requests.runs).len() as f64 / requests.runs.len() as f64
-        } else {
-            1.0
-        };
-        let (axes, count) = (kernel.axes_of(&access.index), requests.requests as f64 * kept);
-        let (all, mean) = (kernel.elements(&axes) as f64, self.runs.elements(&axes));
-        let filled = mean / all * self.runs.inside[node];
-        let copies = |lanes: usize| lanes as f64 / requests.lanes.len().max(1) as f64;
-        let mut places = requests.lanes.clone();
-        places.sort_unstable();
-        places.dedup();
-        let distinct = copies(first.len()) / copies(places.len()).max(f64::MIN_POSITIVE);
-        let bytes = all * filled * (element * requests.copies) as f64 * kept * distinct;
-        let sectors = count * filled * pieces(SECTOR);
-
-        self.pass(work, 2.0 * count);
-        let passes =
-            (pieces(LINE) / TAGS).max((first.len() as u64 * lane_bytes).div_ceil(LINE) as f64);
-        // An asynchronous copy passes through the banks once, as it is written.
-        let passes = if requests.is_async { 0.0 } else { passes * filled };
-        work.busy[Engine::Scratchpad] += count * passes.max(TENSOR_REQUEST);
-        let tile = self.runs.shape(access, SECTOR).rounded_to(SECTOR) * self.runs.inside[node];
-        let through =
-            if writes || requests.is_async { (sectors * SECTOR as f64).max(tile) } else { tile };
-        let missed = self.misses[node] * self.runs.ratio(node, id);
-        work.busy[Engine::Cache] += through / self.cache_rate;
-        work.busy[Engine::Memory] += missed / self.memory_rate;
-        let counters = &mut work.counters;
-        *(if writes { &mut counters.bytes_written } else { &mut counters.bytes_read }) += bytes;
-        counters.sectors += sectors;
-        counters.cache_bytes += through;
-        counters.memory_bytes += missed;
-        if let Op::Write { mode, .. } = requests.op {
-            work.busy[Engine::Cache] *= if mode == WriteMode::ScatterAdd { 2.0 } else { 1.0 };
-            return;
-        }
-        let is_near = self.scheduled.prefetched.contains(&access.tensor);
-        let far = if is_near { 0.0 } else { (missed / tile.max(1.0)).min(1.0) };
-        let (near, memory) = (chip.cache.latency_cycles as f64, chip.memory.latency_cycles as f64);
-        let latency = near + (memory - near) * far.sqrt();
-        if id == node {
-            work.latency += latency;
-        } else {
-            let words = count / self.warps * lane_bytes.div_ceil(4) as f64;
-            work.serial += latency * (words / LOADED_AHEAD).max(0.5);
         }
     }
 
@@ -333,7 +266,7 @@ impl Pricer<'_> {
         };
         let requests = 2.0 * (spilled * steps) as f64 * self.warps;
         self.pass(work, requests);
-        work.busy[Engine::Scratchpad] += requests * TENSOR_REQUEST;
+        work.busy[Engine::Scratchpad] += requests * REQUEST;
         work.busy[Engine::Cache] += requests / 2.0 * LINE as f64 / self.cache_rate;
         work.counters.spilled_bytes += requests * LINE as f64;
     }
