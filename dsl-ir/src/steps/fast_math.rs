@@ -1,7 +1,7 @@
 //! `fast_math`: before, a float division divides; after, one by a value with fewer axes multiplies
 //! by its reciprocal, and backends may use approximate functions.
 
-use super::{EVERY_MACHINE, Step};
+use super::{Candidates, EVERY_MACHINE, Step};
 use crate::{DType, Diagnostic, Kernel, Literal, MapOp, Op, Scheduled, StepCall, Type};
 
 pub(super) static STEP: Step = Step {
@@ -13,6 +13,7 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: true,
+    candidates: Candidates::new(|_| STEP.offer_if(true, false)),
     apply,
     check,
 };

@@ -1,7 +1,7 @@
 //! `group(m = 8)`: before, blocks sweep all of `n` for one `m`; after, they sweep all of `n` for
 //! eight neighbouring `m` together. The last group may be smaller.
 
-use super::{EVERY_MACHINE, Step, arguments};
+use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
 use crate::{Diagnostic, Scheduled, StepCall};
 
 const LARGEST_GROUP: u64 = 1 << 16;
@@ -15,9 +15,18 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let mut loops = scope.block_loops();
+    // Neighbours along the last already run together.
+    loops.pop();
+    let counts = |(name, _)| [4, 8, 16].map(|count| (vec![(name, Some(count))], false));
+    STEP.offer(loops.into_iter().flat_map(counts))
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let [arg] = STEP.args(call)? else {

@@ -8,9 +8,10 @@ use std::collections::HashSet;
 
 use super::builder::Builder;
 use super::inside::Inside;
-use super::{EVERY_MACHINE, Step, arguments};
+use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments, is_load};
 use crate::{
-    AxisId, Diagnostic, Kernel, Literal, MapOp, NodeId, Op, ParamId, Scheduled, StepArg, StepCall,
+    Access, AxisId, Diagnostic, Kernel, Literal, MapOp, NodeId, Op, ParamId, Scheduled, StepArg,
+    StepCall,
 };
 
 pub(super) static STEP: Step = Step {
@@ -22,9 +23,18 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let moves = |op: &Op, access: &Access| {
+        let arg = StepArg { name: String::new(), value: None, pos: crate::Pos::default() };
+        is_load(op) && hoist(&mut scope.kernel.clone(), access.tensor, &arg).is_ok()
+    };
+    STEP.offer_each(scope.tensors(moves), true)
+}
 
 /// Why a load cannot leave a loop, and a fix if there is one.
 type Obstacle = (String, Option<&'static str>);

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod builder;
+mod candidates;
 mod fast_math;
 mod group;
 mod hoist;
@@ -25,6 +26,9 @@ mod unroll;
 mod vectorize;
 mod warp_specialize;
 mod warps;
+
+use candidates::is_load;
+pub use candidates::{Candidate, Candidates, Scope};
 
 use crate::{Diagnostic, Kernel, Machine, Scheduled, StepCall, Type, words};
 
@@ -73,6 +77,8 @@ pub struct Step {
     pub repeats: bool,
     /// Whether it can change results beyond the order of sums. Such a step is never a default.
     pub loses_accuracy: bool,
+    /// What it offers to a search.
+    pub candidates: Candidates,
     /// Checks the arguments and rewrites. Steps run in order, and some axes have no size yet.
     pub(crate) apply: fn(&mut Scheduled, &StepCall) -> Result<(), Diagnostic>,
     /// Checks what depends on sizes or on later steps, and gives the sentence for the plan.

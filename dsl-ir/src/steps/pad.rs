@@ -1,7 +1,7 @@
 //! `pad(a)`: before, the rows of a staged tile start in the same banks of shared memory; after,
 //! each is an odd number of 16-byte chunks long, so that eight rows start in different banks.
 
-use super::{MachineKind, Step, arguments, pipeline, swizzle};
+use super::{Candidates, MachineKind, Step, arguments, pipeline, swizzle};
 use crate::{Arrangement, Diagnostic, Scheduled, StepCall, words};
 
 pub(super) static STEP: Step = Step {
@@ -13,6 +13,9 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(|scope| STEP.offer_each(scope.loaded_matrices(), false))
+        .needing(&["stage"])
+        .excluding(&["swizzle"]),
     apply: |scheduled, call| swizzle::arrange(&STEP, Arrangement::Padded, scheduled, call),
     check,
 };

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::builder::Builder;
 use super::inside::Inside;
-use super::{EVERY_MACHINE, Step, arguments};
+use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
 use crate::limits::MAX_NODES;
 use crate::{
     AxisBound, AxisId, BufferId, DType, Diagnostic, Kernel, Literal, Loop, LoopVar, MapOp, NodeId,
@@ -22,9 +22,15 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let tiled = scope.sequential_loops().into_iter().filter(|it| matches!(it.1, LoopVar::Tiles(_)));
+    STEP.offer_each(tiled.map(|(name, _)| name).collect(), false)
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {

@@ -1,7 +1,7 @@
 //! `persistent`: before, a block is launched for each tile; after, only as many are launched as the
 //! GPU holds at once, and each takes tile after tile.
 
-use super::{MachineKind, Step};
+use super::{Candidates, MachineKind, Step};
 use crate::{Diagnostic, Scheduled, StepCall};
 
 pub(super) static STEP: Step = Step {
@@ -13,6 +13,7 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(|scope| STEP.offer_if(!scope.block_loops().is_empty(), false)),
     apply,
     check,
 };

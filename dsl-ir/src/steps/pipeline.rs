@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{MachineKind, Step, arguments, stage};
+use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, is_load, stage};
 use crate::{
     Diagnostic, Kernel, Loop, NodeId, Op, Pos, Region, Scheduled, StepArg, StepCall, ValueId, words,
 };
@@ -21,9 +21,20 @@ pub(super) static STEP: Step = Step {
     keywords: &[STAGES],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates).needing(&["stage"]),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let kernel = &scope.kernel;
+    let loads = |looped: &Loop| looped.body.nodes.iter().any(|&it| is_load(&kernel.nodes[it].op));
+    let loading = kernel.loops().into_iter().filter(|(_, looped)| loads(looped));
+    let loops = scope.named(loading.map(|(_, looped)| looped.var));
+    STEP.offer(loops.into_iter().flat_map(|(name, _)| {
+        [2, 3, 4, 5, 6, 8].map(|stages| (vec![(name, None), (STAGES, Some(stages))], stages <= 4))
+    }))
+}
 
 fn read_arguments(call: &StepCall) -> Result<(&StepArg, &StepArg, u32), Diagnostic> {
     match call.args.as_slice() {

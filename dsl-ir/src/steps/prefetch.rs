@@ -2,7 +2,7 @@
 //! for the next one while it computes on this one. On the CPU, the lines that a store will write
 //! can be asked for too, as a store waits for them.
 
-use super::{MachineKind, Step, arguments};
+use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, is_load};
 use crate::{Diagnostic, Machine, Scheduled, StepCall};
 
 pub(super) static STEP: Step = Step {
@@ -14,9 +14,16 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let on_cpu = scope.machine() == MachineKind::Cpu;
+    let suits = |op: &_, access: &_| scope.kernel.is_regular(access) && (on_cpu || is_load(op));
+    STEP.offer_each(scope.tensors(suits), on_cpu)
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {

@@ -1,7 +1,7 @@
 //! `register_tile(m = 6, n = 16)`: before, the compiler chooses how much of a dot's result one
 //! thread holds in registers; after, it is 6 positions of `m` by 16 of `n`.
 
-use super::{MachineKind, Step, arguments, warps};
+use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, warps};
 use crate::{AxisId, Diagnostic, Kernel, MAX_THREADS, Scheduled, StepCall, WARP, words};
 
 /// Vector registers for accumulators, of the 32 that the widest instruction set has.
@@ -17,9 +17,36 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates).excluding(&["tensor_cores"]),
     apply,
     check,
 };
+
+/// Each piece either way round. In a chain of dots, the axis that they share takes one count and
+/// each dot's other axis the other.
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let pieces: &[(u64, u64, bool)] = match scope.machine() {
+        MachineKind::Cpu => {
+            &[(6, 16, true), (4, 24, true), (4, 16, false), (3, 32, false), (12, 8, false)]
+        }
+        _ => &[
+            (8, 8, true),
+            (4, 4, true),
+            (4, 8, false),
+            (8, 16, false),
+            (2, 4, false),
+            (1, 8, false),
+        ],
+    };
+    let results = dot_results(&scope.kernel);
+    let axes = results.iter().flat_map(|axes| &axes[axes.len().saturating_sub(2)..]);
+    let names = words::distinct(axes.map(|&axis| scope.axis_name(axis)));
+    let both_ways = pieces.iter().flat_map(|&(a, b, is_main)| [(a, b, is_main), (b, a, is_main)]);
+    STEP.offer(both_ways.filter(|_| !names.is_empty()).map(|(first, rest, is_main)| {
+        let counts = std::iter::once(first).chain(std::iter::repeat(rest)).map(Some);
+        (names.iter().copied().zip(counts).collect(), is_main)
+    }))
+}
 
 /// The axes of each dot's result.
 fn dot_results(kernel: &Kernel) -> Vec<&[AxisId]> {

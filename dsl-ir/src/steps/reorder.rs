@@ -1,7 +1,7 @@
 //! `reorder(n, m)`: before, consecutive blocks differ in the last variable of `blocks`; after, the
 //! named variables trade places so that they come in the order given.
 
-use super::{EVERY_MACHINE, Step, arguments};
+use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
 use crate::{Diagnostic, Scheduled, StepCall};
 
 pub(super) static STEP: Step = Step {
@@ -13,9 +13,20 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+/// Each variable in turn changes fastest.
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let loops = scope.block_loops();
+    STEP.offer((1..loops.len()).map(|place| {
+        let mut args = Vec::from_iter(loops.iter().map(|&(name, _)| (name, None)));
+        args[place - 1..].rotate_left(1);
+        (args, false)
+    }))
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let mut named = Vec::new();

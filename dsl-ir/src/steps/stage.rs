@@ -1,7 +1,7 @@
 //! `stage(a)`: before, `%x = load a[..]`; after, `stage @a = a[..]` and `%x = read @a`, with a
 //! buffer of its own for each load of a tile of `a`.
 
-use super::{EVERY_MACHINE, Step, arguments, show_tile};
+use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments, is_load, show_tile};
 use crate::{
     AxisKind, Buffer, Diagnostic, Kernel, Machine, Op, ParamId, Scheduled, StepCall, words,
 };
@@ -15,9 +15,17 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+/// The main ones are what a loop loads, which a pipeline can then fetch ahead.
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let in_loops = scope.tensors(|op, _| is_load(op) && scope.is_in_a_loop(op));
+    let loaded = scope.tensors(|op, _| is_load(op)).into_iter();
+    STEP.offer(loaded.map(|name| (vec![(name, None)], in_loops.contains(&name))))
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {

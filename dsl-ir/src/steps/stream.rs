@@ -1,7 +1,7 @@
 //! `stream(y)`: before, a store to `y` first reads each line into cache; after, it goes straight
 //! to memory.
 
-use super::{MachineKind, Step, arguments};
+use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments};
 use crate::{Diagnostic, Scheduled, StepCall};
 
 pub(super) static STEP: Step = Step {
@@ -13,9 +13,18 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let kernel = &scope.kernel;
+    let stored = scope.tensors(|_, access| {
+        kernel.stores_tile(access.tensor) && kernel.reads().all(|it| it.tensor != access.tensor)
+    });
+    STEP.offer_each(stored, scope.machine() == MachineKind::Cpu)
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {

@@ -1,7 +1,7 @@
 //! `swizzle(a)`: before, the rows of a staged tile start in the same banks of shared memory; after,
 //! each row's 16-byte chunks are permuted, so that eight rows of one column lie in different banks.
 
-use super::{MachineKind, Step, arguments};
+use super::{Candidates, MachineKind, Step, arguments};
 use crate::{Arrangement, BufferId, CHUNK, Diagnostic, Kernel, Scheduled, StepArg, StepCall};
 
 pub(super) static STEP: Step = Step {
@@ -13,6 +13,8 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(|scope| STEP.offer_each(scope.loaded_matrices(), true))
+        .needing(&["stage"]),
     apply: |scheduled, call| arrange(&STEP, Arrangement::Swizzled, scheduled, call),
     check,
 };

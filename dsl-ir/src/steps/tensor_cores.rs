@@ -2,7 +2,7 @@
 //! multiplies pieces of 16 rows by 8 columns in one instruction, or on Hopper four warps multiply 64
 //! rows by up to 256 columns.
 
-use super::{MachineKind, Step};
+use super::{Candidates, MachineKind, Step};
 use crate::{AxisKind, DType, Diagnostic, MatrixDot, Op, Scheduled, StepCall, words};
 
 pub(super) static STEP: Step = Step {
@@ -14,6 +14,7 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(|scope| STEP.offer_if(!scope.kernel.dots().is_empty(), true)),
     apply,
     check,
 };

@@ -1,7 +1,7 @@
 //! `tf32`: before, `tensor_cores` leaves `f32` dots alone; after, it rounds their operands to ten
 //! bits of mantissa and takes them too.
 
-use super::{MachineKind, Step};
+use super::{Candidates, MachineKind, Step};
 use crate::{DType, Diagnostic, Op, Scheduled, StepCall};
 
 pub(super) static STEP: Step = Step {
@@ -13,6 +13,8 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: true,
+    candidates: Candidates::new(|scope| STEP.offer_if(scope.has_product(), true))
+        .needing(&["tensor_cores"]),
     apply,
     check,
 };

@@ -1,6 +1,6 @@
 //! `tile(m = 128)`: before, the axis `m` has no size; after, it covers 128 positions at a time.
 
-use super::{EVERY_MACHINE, Step, arguments};
+use super::{Candidate, Candidates, EVERY_MACHINE, MachineKind, Scope, Step, arguments};
 use crate::limits::MAX_TILE_SIZE;
 use crate::{Diagnostic, LoopVar, Scheduled, StepCall, words};
 
@@ -13,9 +13,39 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+/// Powers of two, the sizes halfway between them, and those that cover a loop in one or two tiles.
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let (kernel, machine) = (&scope.kernel, scope.machine());
+    let is_in_a_dot =
+        |axis| kernel.dots().iter().any(|(dot, _)| kernel.axes_of(&dot.operands()).contains(&axis));
+    let mut offers = Vec::new();
+    for (name, var) in scope.named(kernel.loop_vars()) {
+        let LoopVar::Tiles(axis) = var else { continue };
+        let main = match (machine, scope.has_product() && is_in_a_dot(axis)) {
+            (MachineKind::Gpu, true) => 16..=256,
+            (MachineKind::Gpu, false) => 1..=8192,
+            (_, true) => 32..=2048,
+            (_, false) => 1..=16384,
+        };
+        let span = scope.span(var).min(MAX_TILE_SIZE);
+        let most = span.next_power_of_two().min(4 * main.end());
+        let least = (main.start() / 4).clamp(1, most);
+        let powers = (least.ilog2()..=most.ilog2()).map(|power| 1 << power);
+        let halfway = powers.clone().map(|size| size / 4 * 3).filter(|&size| size >= 24);
+        let covering = [span, span.div_ceil(2)].into_iter().filter(|it| (least..most).contains(it));
+        offers.extend(powers.chain(halfway).chain(covering).map(|size: u64| {
+            let is_main =
+                size.is_power_of_two() && (most.min(*main.start())..=*main.end()).contains(&size);
+            (vec![(name, Some(size))], is_main)
+        }));
+    }
+    STEP.offer(offers)
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let kernel = &mut scheduled.kernel;

@@ -1,7 +1,7 @@
 //! `tma(a, b)`: before, every thread copies a part of each staged tile; after, one thread asks the
 //! copy engine for the whole tile, and the block waits on an `mbarrier`.
 
-use super::{MachineKind, Step, arguments, show_tile};
+use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, show_tile};
 use crate::schedule::LONGEST_BOX;
 use crate::{
     Access, Arrangement, BufferId, CHUNK, Diagnostic, HOPPER, Kernel, Literal, Op, Scheduled,
@@ -21,9 +21,20 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates).needing(&["stage"]).excluding(&["pad"]),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let fetched = scope.tensors(|op, access| match *op {
+        Op::Load { fill, .. } if scope.architecture() >= HOPPER => {
+            obstacle(&scope.kernel, access, fill).is_none()
+        }
+        _ => false,
+    });
+    STEP.offer_each(fetched, true)
+}
 
 /// Refuses `call` on a target with no copy engine.
 pub(super) fn require_engine(scheduled: &Scheduled, call: &StepCall) -> Result<(), Diagnostic> {

@@ -1,7 +1,7 @@
 //! `unroll(r)`, `unroll(k = 4)`: before, a loop runs one iteration at a time; after, it is marked
 //! for the backends to write out all of its iterations, or that many, as straight code.
 
-use super::{EVERY_MACHINE, Step, arguments};
+use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
 use crate::limits::{MAX_NODES, MAX_UNROLL};
 use crate::{
     Diagnostic, Kernel, Loop, LoopVar, NodeId, Op, Scheduled, StepArg, StepCall, Unroll, words,
@@ -16,9 +16,18 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    STEP.offer(scope.sequential_loops().into_iter().flat_map(|(name, var)| {
+        let is_known = scope.kernel.longest_span(var, &[]).is_some_and(|span| span <= MAX_UNROLL);
+        let counts = if is_known { vec![None] } else { vec![Some(2), Some(4)] };
+        counts.into_iter().map(move |count| (vec![(name, count)], false))
+    }))
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let kernel = &mut scheduled.kernel;

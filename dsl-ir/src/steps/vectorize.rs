@@ -1,7 +1,7 @@
 //! `vectorize(x, bytes = 16)`: before, the compiler chooses how many bytes of `x` a thread moves at
 //! once; after, it is 16 in every launch whose arguments are aligned.
 
-use super::{MachineKind, Step};
+use super::{Candidate, Candidates, MachineKind, Scope, Step};
 use crate::{CHUNK, Diagnostic, Op, ParamId, Scheduled, StepArg, StepCall, WriteMode, words};
 
 const BYTES: &str = "bytes";
@@ -15,9 +15,16 @@ pub(super) static STEP: Step = Step {
     keywords: &[BYTES],
     repeats: true,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let tensors = scope.tensors(|_, access| scope.kernel.contiguous_axis(access).is_some());
+    let widths = |name| [8, 16].map(|bytes| (vec![(name, None), (BYTES, Some(bytes))], false));
+    STEP.offer(tensors.into_iter().flat_map(widths))
+}
 
 fn is_width(arg: &StepArg) -> bool {
     arg.name == BYTES && arg.value.is_some()

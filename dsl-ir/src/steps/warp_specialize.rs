@@ -4,8 +4,10 @@
 
 use std::collections::HashSet;
 
-use super::{MachineKind, Step, tma};
-use crate::{Diagnostic, Kernel, MAX_THREADS, NodeId, Op, Scheduled, StepCall, WARP, words};
+use super::{Candidates, MachineKind, Step, tma};
+use crate::{
+    Diagnostic, HOPPER, Kernel, MAX_THREADS, NodeId, Op, Scheduled, StepCall, WARP, words,
+};
 
 pub(super) static STEP: Step = Step {
     name: "warp_specialize",
@@ -16,6 +18,8 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(|scope| STEP.offer_if(scope.architecture() >= HOPPER, true))
+        .needing(&["pipeline", "tma"]),
     apply,
     check,
 };

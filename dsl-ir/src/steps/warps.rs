@@ -1,7 +1,7 @@
 //! `warps(m = 2, n = 2)`: before, the compiler chooses how many threads a block has; after, it has
 //! four warps, and each computes half of a tile's `m` by half of its `n`.
 
-use super::{MachineKind, Step, arguments, show_tile};
+use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, show_tile};
 use crate::{
     AxisId, Diagnostic, Kernel, MAX_THREADS, Op, Scheduled, StepArg, StepCall, WARP, words,
 };
@@ -17,9 +17,29 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+/// Powers of two over the last two axes of the tile that warps share.
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let (tiles, _) = shared_tiles(&scope.kernel);
+    let Some(widest) = tiles.iter().rev().max_by_key(|tile| tile.len()) else { return Vec::new() };
+    let names = Vec::from_iter(widest.iter().map(|&axis| scope.axis_name(axis)));
+    let (first, last) = match names[..] {
+        [] => return Vec::new(),
+        [only] => (only, None),
+        [.., first, last] => (first, Some(last)),
+    };
+    STEP.offer((0..=MOST_WARPS.ilog2()).flat_map(|all| {
+        (0..=if last.is_some() { all } else { 0 }).map(move |along_last| {
+            let mut args = vec![(first, Some(1 << (all - along_last)))];
+            args.extend(last.filter(|_| along_last > 0).map(|it| (it, Some(1 << along_last))));
+            (args, (2..=3).contains(&all))
+        })
+    }))
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let mut total = 1u64;
@@ -40,14 +60,18 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
 }
 
 /// Warps split the results of dots, or in a kernel with none, the tiles that it reads and writes.
-fn check_names(kernel: &Kernel, call: &StepCall) -> Result<(), Diagnostic> {
+fn shared_tiles(kernel: &Kernel) -> (Vec<Vec<AxisId>>, &'static str) {
     let dots = kernel.dots();
-    let (tiles, what): (Vec<Vec<AxisId>>, _) = if dots.is_empty() {
+    if dots.is_empty() {
         let accesses = kernel.ops().filter_map(Op::access);
         (accesses.map(|access| kernel.axes_of(&access.index)).collect(), "loaded or written tile")
     } else {
         (dots.iter().map(|(_, axes)| axes.to_vec()).collect(), "dot's result")
-    };
+    }
+}
+
+fn check_names(kernel: &Kernel, call: &StepCall) -> Result<(), Diagnostic> {
+    let (tiles, what) = shared_tiles(kernel);
     let has = |tile: &[AxisId], arg: &StepArg| {
         tile.iter().any(|&axis| kernel.axes[axis].name == arg.name)
     };

@@ -5,7 +5,7 @@
 mod rewrite;
 mod sums;
 
-use super::{EVERY_MACHINE, Step, arguments};
+use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
 use crate::limits::{MAX_GRID_RANK, MAX_RANK};
 use crate::{Diagnostic, Kernel, NodeId, Op, Region, Scheduled, StepArg, StepCall, words};
 
@@ -20,9 +20,23 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
+    candidates: Candidates::new(candidates),
     apply,
     check,
 };
+
+fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
+    let kernel = &scope.kernel;
+    let splits = kernel.loops().into_iter().filter(|&(node, _)| {
+        let nest = [kernel.ancestors(node), vec![node]].concat();
+        sums::check(kernel, &nest).and_then(|()| check_effects(kernel, nest[0])).is_ok()
+    });
+    let loops = scope.named(splits.map(|(_, looped)| looped.var));
+    STEP.offer(loops.into_iter().flat_map(|(name, var)| {
+        let parts = [2, 3, 4, 8, 16, 32, 64].into_iter().filter(move |&it| it <= scope.span(var));
+        parts.map(move |parts| (vec![(name, Some(parts))], false))
+    }))
+}
 
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let [arg] = STEP.args(call)? else {
