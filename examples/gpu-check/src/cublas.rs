@@ -3,13 +3,12 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use cudarc::driver::result::{self as driver, ctx, primary_ctx};
-use cudarc::driver::sys;
 use libloading::Library;
 use tilewright::DeviceTensor;
 use tilewright::ndarray::Ix2;
 use tilewright_tests::Outcome;
 
+use crate::driver::Context;
 use crate::products::Factor;
 
 /// Newest first. Version 13 does not start on a card before sm_75.
@@ -31,8 +30,9 @@ type Gemm = unsafe extern "C" fn(
     *const f32, u64, c_int, c_int, c_int, c_int, // beta, c, the compute type and the algorithm
 ) -> c_int;
 
-/// A cuBLAS handle in one GPU's primary context, which stays current on this thread.
-pub struct Cublas {
+/// A cuBLAS handle in one GPU's primary context.
+pub struct Cublas<'a> {
+    context: &'a Context,
     pub version: c_int,
     handle: Handle,
     gemm: Gemm,
@@ -44,15 +44,11 @@ fn check(function: &str, status: c_int) -> Outcome {
     if status == 0 { Ok(()) } else { Err(format!("{function} gave status {status}").into()) }
 }
 
-impl Cublas {
-    /// `Cuda::new(ordinal)` must have succeeded, since cudarc panics without a driver.
-    pub fn open(ordinal: usize) -> Outcome<Self> {
-        let device = driver::device::get(ordinal.try_into()?)?;
-        // SAFETY: the device is the driver's, and the context stays retained until the process ends.
-        unsafe { sys::cuCtxPushCurrent_v2(primary_ctx::retain(device)?) }.result()?;
+impl<'a> Cublas<'a> {
+    pub fn open(context: &'a Context) -> Outcome<Self> {
         let mut reasons = Vec::new();
         for name in NAMES {
-            match Self::load(name) {
+            match Self::load(context, name) {
                 Ok(cublas) => return Ok(cublas),
                 Err(reason) => reasons.push(format!("{name}: {reason}")),
             }
@@ -60,7 +56,7 @@ impl Cublas {
         Err(reasons.join("; ").into())
     }
 
-    fn load(name: &str) -> Outcome<Self> {
+    fn load(context: &'a Context, name: &str) -> Outcome<Self> {
         type Create = unsafe extern "C" fn(*mut Handle) -> c_int;
         type GetVersion = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
         let (mut handle, mut version) = (ptr::null_mut(), 0);
@@ -73,7 +69,7 @@ impl Cublas {
             let get_version = *library.get::<GetVersion>(b"cublasGetVersion_v2")?;
             check("cublasCreate", library.get::<Create>(b"cublasCreate_v2")?(&mut handle))?;
             check("cublasGetVersion", get_version(handle, &mut version))?;
-            Ok(Self { version, handle, gemm, destroy, _library: library })
+            Ok(Self { context, version, handle, gemm, destroy, _library: library })
         }
     }
 
@@ -88,8 +84,7 @@ impl Cublas {
         assert_eq!([a.dim(), b.dim(), c.dim()], [(n, n); 3]);
         let (n, of, plain) = (c_int::try_from(n)?, T::CUDA_TYPE, NOT_TRANSPOSED);
         let [a, b, c] = [a, b, c].map(DeviceTensor::address);
-        ctx::synchronize()?;
-        let queued = (0..times).try_for_each(|_| {
+        self.context.repeat(times, || {
             // SAFETY: the tensors are of this size and type, and are borrowed until the work ends.
             // cuBLAS is column-major, so it computes the transpose of `c` from `b` and then `a`.
             #[rustfmt::skip]
@@ -99,13 +94,11 @@ impl Cublas {
                 &0.0, c, of, n, COMPUTE_32F, DEFAULT_ALGORITHM,
             ) };
             check("cublasGemmEx", status)
-        });
-        ctx::synchronize()?;
-        queued
+        })
     }
 }
 
-impl Drop for Cublas {
+impl Drop for Cublas<'_> {
     fn drop(&mut self) {
         // SAFETY: the handle is live, and nothing uses it after this.
         unsafe { (self.destroy)(self.handle) };

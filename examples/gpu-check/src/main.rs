@@ -2,9 +2,13 @@
 //!
 //! Once built, it needs only NVIDIA's driver and NVRTC, and cuBLAS for the comparison.
 
+mod attention;
 mod cublas;
+mod driver;
 mod products;
 mod report;
+mod rows;
+mod timing;
 
 use std::fs::{self, OpenOptions};
 use std::num::NonZeroU16;
@@ -15,11 +19,13 @@ use clap::Parser;
 use tilewright::{Cuda, f16};
 use tilewright_tests::{Case, Outcome, Runner, cases};
 
+use crate::attention::Triton;
 use crate::cublas::Cublas;
-use crate::products::Product;
+use crate::driver::Context;
 use crate::report::Report;
 
-/// Checks every example kernel on a GPU, times matmul beside cuBLAS, and writes a report.
+/// Checks every example kernel on a GPU, times matmul beside cuBLAS, attention beside Triton, and
+/// softmax and the norms beside a copy, and writes a report.
 ///
 /// Exits with 1 if anything was wrong, and with 2 if it could not run.
 #[derive(Parser)]
@@ -37,6 +43,18 @@ struct Options {
     /// The sizes of the square products to time
     #[arg(long, value_delimiter = ',', default_value = "4096,8192")]
     sizes: Vec<NonZeroU16>,
+    /// The folder of kernels that `examples/triton/run` had Triton compile
+    #[arg(long)]
+    triton: Option<PathBuf>,
+    /// The heads of the attention to time
+    #[arg(long, default_value = "64")]
+    heads: NonZeroU16,
+    /// Its tokens. Triton's kernels need a multiple of 128
+    #[arg(long, default_value = "4096")]
+    tokens: NonZeroU16,
+    /// The rows of the softmax and the norms to time
+    #[arg(long, default_value = "32768")]
+    rows: NonZeroU16,
 }
 
 fn main() -> ExitCode {
@@ -58,15 +76,31 @@ fn run(options: &Options) -> Outcome<bool> {
     // A bad path should fail now, and an earlier report last until there is a new one.
     OpenOptions::new().append(true).create(true).open(&options.report).map_err(unwritable)?;
 
+    let context = Context::enter(options.gpu)?;
+    let tritons = options.triton.as_ref().map(|cases| Triton::load_all(&context, cases));
+    let tritons = tritons.transpose()?.unwrap_or_default();
+
     let checks = check(&gpu, &chosen);
-    let cublas = Cublas::open(options.gpu);
-    let mut products = Vec::new();
-    for size in options.sizes.iter().map(|size| size.get()) {
-        eprintln!("matmul at {size}");
-        products.push(Product::measure::<f16>(&gpu, cublas.as_ref().ok(), size));
-        products.push(Product::measure::<f32>(&gpu, cublas.as_ref().ok(), size));
+    let cublas = Cublas::open(&context);
+    let mut comparisons = Vec::new();
+    let mut add = |comparison: timing::Comparison| {
+        eprintln!("timed  {}", comparison.what);
+        comparisons.push(comparison);
+    };
+    let count = |option: NonZeroU16| usize::from(option.get());
+    for &size in &options.sizes {
+        add(products::measure::<f16>(&gpu, cublas.as_ref().ok(), count(size)));
+        add(products::measure::<f32>(&gpu, cublas.as_ref().ok(), count(size)));
     }
-    let report = Report { gpu: &gpu, cublas: &cublas, checks, all_cases: cases().len(), products };
+    for depth in [64, 128] {
+        let shape = [count(options.heads), count(options.tokens), depth];
+        add(attention::measure(&gpu, &context, &tritons, shape));
+    }
+    for kernel in rows::KERNELS {
+        add(rows::measure(&gpu, &context, kernel, count(options.rows)));
+    }
+    let report =
+        Report { gpu: &gpu, cublas: &cublas, checks, all_cases: cases().len(), comparisons };
     print!("{report}");
     fs::write(&options.report, report.to_string()).map_err(unwritable)?;
     Ok(report.is_right())

@@ -6,24 +6,24 @@ use tilewright::{Card, Cuda, Device};
 use tilewright_tests::{Case, Outcome};
 
 use crate::cublas::Cublas;
-use crate::products::{BATCH_SECONDS, Product, ROUNDS, Seconds};
+use crate::timing::{BATCH_SECONDS, Comparison, ROUNDS, Seconds, Work};
 
 /// Raised when a heading or a column changes.
 const FORMAT: u32 = 1;
 
 pub struct Report<'a> {
     pub gpu: &'a Cuda,
-    pub cublas: &'a Outcome<Cublas>,
+    pub cublas: &'a Outcome<Cublas<'a>>,
     pub checks: Vec<(Case, Outcome)>,
     /// How many cases there are, run or not.
     pub all_cases: usize,
-    pub products: Vec<Product>,
+    pub comparisons: Vec<Comparison>,
 }
 
 impl Report<'_> {
     pub fn is_right(&self) -> bool {
         self.checks.iter().all(|(_, outcome)| outcome.is_ok())
-            && self.products.iter().all(|product| product.seconds.is_ok())
+            && self.comparisons.iter().all(|comparison| comparison.seconds.is_ok())
     }
 
     fn write_machine(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -58,33 +58,47 @@ impl Report<'_> {
     }
 }
 
-fn write_products(f: &mut impl fmt::Write, products: &[Product], is_timed: bool) -> fmt::Result {
-    writeln!(f, "\n## Matmul\n")?;
+fn write_speeds(
+    f: &mut impl fmt::Write,
+    comparisons: &[Comparison],
+    is_timed: bool,
+) -> fmt::Result {
+    writeln!(f, "\n## Speed\n")?;
     if is_timed {
         writeln!(
             f,
             "Measured by the host's clock: the median of {ROUNDS} batches of about {BATCH_SECONDS} s \
-             or more, taken in turn.\n\n\
-             | Type | Size | Tilewright | cuBLAS | Speed over cuBLAS's |\n\
-             | --- | --- | --- | --- | --- |"
+             or more, taken in turn. Triton has the fastest of its tiles.\n\n\
+             | Kernel | Tilewright | Peer | Its figure | Speed over it | Goal on an H100 |\n\
+             | --- | --- | --- | --- | --- | --- |"
         )?;
     } else {
-        writeln!(f, "| Type | Size | Tilewright | cuBLAS |\n| --- | --- | --- | --- |")?;
+        writeln!(f, "| Kernel | Tilewright | Peer | Its result |\n| --- | --- | --- | --- |")?;
     }
-    for Product { dtype, size, seconds } in products {
-        let show = |seconds: f64| match is_timed {
-            true => {
-                let teraflops = 2.0 * f64::from(*size).powi(3) / seconds / 1e12;
-                format!("{:.3} ms, {teraflops:.1} TFLOP/s", seconds * 1e3)
+    for Comparison { what, work, peer, goal, seconds } in comparisons {
+        let show = |seconds: f64| match (is_timed, *work) {
+            (false, _) => "right".to_owned(),
+            (_, Work::Flops(flops)) => {
+                format!("{:.3} ms, {:.1} TFLOP/s", seconds * 1e3, flops / seconds / 1e12)
             }
-            false => "right".to_owned(),
+            (_, Work::Bytes(bytes)) => {
+                format!("{:.3} ms, {:.0} GB/s", seconds * 1e3, bytes / seconds / 1e9)
+            }
         };
-        write!(f, "| {dtype} | {size} |")?;
+        write!(f, "| {what} |")?;
         match *seconds {
-            Ok(Seconds { ours, cublas }) => {
-                write!(f, " {} | {} |", show(ours), cublas.map_or("not run".to_owned(), show))?;
-                if let Some(theirs) = cublas.filter(|_| is_timed) {
-                    write!(f, " {:.2} |", theirs / ours)?;
+            Ok(Seconds { ours, theirs }) => {
+                write!(
+                    f,
+                    " {} | {peer} | {} |",
+                    show(ours),
+                    theirs.map_or("not run".to_owned(), show)
+                )?;
+                if let Some(speed) = theirs.filter(|_| is_timed).map(|theirs| theirs / ours) {
+                    let verdict = |goal| {
+                        format!("{goal:.1}, {}", if speed >= goal { "met" } else { "missed" })
+                    };
+                    write!(f, " {speed:.2} | {} |", goal.map(verdict).unwrap_or_default())?;
                 }
                 writeln!(f)?;
             }
@@ -103,7 +117,7 @@ impl fmt::Display for Report<'_> {
         }
         writeln!(f, "- Result: {}", if self.is_right() { "all right" } else { "FAILED" })?;
         self.write_machine(f)?;
-        write_products(f, &self.products, !is_emulated)?;
+        write_speeds(f, &self.comparisons, !is_emulated)?;
         self.write_checks(f)
     }
 }
@@ -114,10 +128,11 @@ mod tests {
 
     #[test]
     fn a_timed_row_gives_rates_and_their_ratio() {
-        let seconds = Ok(Seconds { ours: 0.002, cublas: Some(0.001) });
-        let mut text = String::new();
-        write_products(&mut text, &[Product { dtype: "f16", size: 1000, seconds }], true).unwrap();
-        let row = "| f16 | 1000 | 2.000 ms, 1.0 TFLOP/s | 1.000 ms, 2.0 TFLOP/s | 0.50 |\n";
+        let seconds = Ok(Seconds { ours: 0.002, theirs: Some(0.001) });
+        let (what, work, mut text) = ("it".to_owned(), Work::Flops(2e9), String::new());
+        let comparison = Comparison { what, work, peer: "cuBLAS", goal: Some(0.9), seconds };
+        write_speeds(&mut text, &[comparison], true).unwrap();
+        let row = "| it | 2.000 ms, 1.0 TFLOP/s | cuBLAS | 1.000 ms, 2.0 TFLOP/s | 0.50 | 0.9, missed |\n";
         assert!(text.ends_with(row), "{text}");
     }
 }

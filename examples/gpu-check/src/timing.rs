@@ -1,0 +1,102 @@
+//! Times a kernel in turn with what it is compared with.
+
+use std::time::Instant;
+
+use tilewright::ndarray::{Array, Dimension, ShapeBuilder};
+use tilewright::prelude::*;
+use tilewright_tests::Outcome;
+
+/// Each side runs this many batches, in turn with the others.
+pub const ROUNDS: usize = 5;
+/// A batch grows until it takes this long, so that starting and waiting for it hardly count.
+pub const BATCH_SECONDS: f64 = 0.1;
+const MOST_LAUNCHES: u32 = 1 << 12;
+
+/// Runs that many launches, and waits for them.
+pub type Batch<'a> = Box<dyn FnMut(u32) -> Outcome + 'a>;
+
+/// What one launch does.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Flops(f64),
+    Bytes(f64),
+}
+
+/// One row of the report.
+pub struct Comparison {
+    pub what: String,
+    pub work: Work,
+    pub peer: &'static str,
+    /// Our speed over the peer's, on an H100.
+    pub goal: Option<f64>,
+    pub seconds: Outcome<Seconds>,
+}
+
+/// The median time of one launch.
+pub struct Seconds {
+    pub ours: f64,
+    /// Of the fastest peer, if any ran.
+    pub theirs: Option<f64>,
+}
+
+/// The batches of a kernel of ours.
+pub fn launches<'a>(
+    gpu: &'a Cuda,
+    mut launch: impl FnMut() -> Result<(), Error> + 'a,
+) -> Batch<'a> {
+    Box::new(move |times| {
+        (0..times).try_for_each(|_| launch())?;
+        Ok(gpu.synchronize()?)
+    })
+}
+
+/// Values from -1 to 1. A GPU draws less power on zeros, and so runs faster.
+pub fn random<T: Float, D: Dimension>(
+    shape: impl ShapeBuilder<Dim = D>,
+    mut state: u64,
+) -> Array<T, D> {
+    Array::from_shape_simple_fn(shape, || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        T::from_f64(state as i64 as f64 / i64::MAX as f64)
+    })
+}
+
+/// An error that names `who` and the place, unless the two values are that close.
+pub fn expect(who: &str, at: &[usize], [found, expected]: [f64; 2], tolerance: f64) -> Outcome {
+    if found.is_nan() || (found - expected).abs() > tolerance {
+        return Err(format!("{who} gave {found} at {at:?}, not {expected}").into());
+    }
+    Ok(())
+}
+
+/// The sides take turns, so that heat slows all alike.
+pub fn time_in_turn<'a>(
+    ours: Batch<'a>,
+    peers: impl IntoIterator<Item = Batch<'a>>,
+) -> Outcome<Seconds> {
+    let time = |batch: &mut Batch<'_>, launches| {
+        let start = Instant::now();
+        batch(launches).map(|()| start.elapsed().as_secs_f64())
+    };
+    let mut sides = Vec::new();
+    for mut batch in [ours].into_iter().chain(peers) {
+        // The first launch compiles or loads the kernel.
+        batch(1)?;
+        let mut launches = 1;
+        while launches < MOST_LAUNCHES && time(&mut batch, launches)? < BATCH_SECONDS {
+            launches *= 2;
+        }
+        sides.push((batch, launches, [0.0; ROUNDS]));
+    }
+    for round in 0..ROUNDS {
+        for (batch, launches, times) in &mut sides {
+            times[round] = time(batch, *launches)? / f64::from(*launches);
+        }
+    }
+    let mut medians = sides.into_iter().map(|(.., mut times)| {
+        times.sort_by(f64::total_cmp);
+        times[ROUNDS / 2]
+    });
+    let ours = medians.next().expect("our side comes first");
+    Ok(Seconds { ours, theirs: medians.min_by(f64::total_cmp) })
+}
