@@ -99,18 +99,18 @@ impl CudaKernel {
 
     /// The fastest entry point that can run `launch`, whose addresses must be the device's.
     pub fn entry_for(&self, launch: &Launch<'_>) -> &Entry {
+        let fastest = self.entries().find(|entry| entry.suits(launch));
+        fastest.filter(|_| self.is_compact(launch)).unwrap_or(&self.general)
+    }
+
+    /// Whether `launch` has the strides and the small numbers that the fast path needs.
+    pub(crate) fn is_compact(&self, launch: &Launch<'_>) -> bool {
         let is_small = |value: &i64| (0..=LONGEST_FAST_EXTENT).contains(value);
         let grid = &launch.grid[..self.fast.block_sizes.len()];
-        let is_fast = launch.extents.iter().all(is_small)
+        launch.extents.iter().all(is_small)
             && grid.iter().all(|(lo, hi)| is_small(lo) && is_small(hi))
             && self.fast.blocks(launch) <= MOST_BLOCKS_IN_X
-            && launch.args.iter().filter_map(Arg::tensor).all(is_compact);
-        let suits = |entry: &&Entry| {
-            are_multiples(&entry.multiples, launch)
-                && entry.alignments.iter().all(|alignment| is_aligned(alignment, launch))
-                && entry.tensor_maps.iter().all(|shape| shape.describe(launch).is_some())
-        };
-        self.entries().filter(|_| is_fast).find(suits).unwrap_or(&self.general)
+            && launch.args.iter().filter_map(Arg::tensor).all(is_compact)
     }
 
     /// How to read what the kernel prints, if it has a `println!`.
@@ -149,7 +149,7 @@ fn is_compact(tensor: &TensorDesc) -> bool {
         && (0..tensor.rank).map(reach).fold(0, i128::saturating_add) <= i32::MAX.into()
 }
 
-fn is_aligned(alignment: &Alignment, launch: &Launch<'_>) -> bool {
+pub(crate) fn is_aligned(alignment: &Alignment, launch: &Launch<'_>) -> bool {
     let (tensor, width) = (tensor(launch, alignment.tensor), i64::from(alignment.width));
     tensor.address.is_multiple_of(u64::from(alignment.width) * tensor.dtype.bytes())
         && (0..tensor.rank - 1).all(|axis| stride(tensor, axis) % width == 0)
@@ -168,6 +168,13 @@ pub(crate) fn tensor<'a>(launch: &Launch<'a>, param: ParamId) -> &'a TensorDesc 
 }
 
 impl Entry {
+    /// Whether `launch` has what this entry needs beyond its path: alignment, and even sizes.
+    pub fn suits(&self, launch: &Launch<'_>) -> bool {
+        are_multiples(&self.multiples, launch)
+            && self.alignments.iter().all(|alignment| is_aligned(alignment, launch))
+            && self.tensor_maps.iter().all(|shape| shape.describe(launch).is_some())
+    }
+
     /// The function's name in the compiled module.
     pub fn name(&self) -> &str {
         &self.name

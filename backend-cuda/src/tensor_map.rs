@@ -43,7 +43,9 @@ impl BoxShape {
             lengths.push(u64::try_from(end.min(len)).ok().filter(|&it| it > 0)?);
             let stride = match (len, tensor.strides[axis]) {
                 (1, _) => 16,
-                (_, stride) => u64::try_from(stride).ok().filter(|&it| it > 0)? * element_bytes,
+                (_, stride) => {
+                    u64::try_from(stride).ok().filter(|&it| it > 0)?.checked_mul(element_bytes)?
+                }
             };
             strides.push(stride);
         }

@@ -200,7 +200,8 @@ impl Facts<'_> {
     pub fn pinned_width(&self, tensor: ParamId) -> Option<u32> {
         let pinned = self.scheduled.gpu.vector_bytes.iter().find(|(named, _)| *named == tensor);
         let element = self.kernel.signature.params[tensor].dtype.bytes() as u32;
-        pinned.filter(|_| self.path == Path::Fast).map(|&(_, bytes)| bytes / element)
+        let width = pinned.filter(|_| self.path == Path::Fast).map(|&(_, bytes)| bytes / element);
+        width.filter(|&width| self.fit.is_none_or(|fit| fit.width(tensor) >= width))
     }
 
     /// The widest runs, of two to `most` elements, in which `op` can access its tensor.
@@ -210,6 +211,7 @@ impl Facts<'_> {
         let (tensor, axis) = (access.tensor, self.kernel.contiguous_axis(access)?);
         let param = &self.kernel.signature.params[tensor];
         let widest = self.pinned_width(tensor).unwrap_or((CHUNK / param.dtype.bytes()) as u32);
+        let widest = self.fit.map_or(widest, |fit| widest.min(fit.width(tensor)));
         let widest = widest.min(most).min(power_of_two_in(self.size(axis)));
         let has_fill =
             matches!(op, Op::Load { fill: Some(_), .. } | Op::Stage { fill: Some(_), .. });

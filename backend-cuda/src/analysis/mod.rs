@@ -13,7 +13,7 @@ pub use placement::Placement;
 pub use ranges::Ranges;
 use tilewright_ir::{Arena, AxisId, Kernel, Producer, Scheduled, ValueId};
 
-use crate::Path;
+use crate::{Fit, Path};
 
 /// The facts about one path of a scheduled kernel that do not depend on layouts.
 pub struct Facts<'a> {
@@ -22,7 +22,9 @@ pub struct Facts<'a> {
     pub path: Path,
     /// Those that compute.
     pub threads: u32,
-    /// Only the fast path has one, as only it uses the copy engine.
+    /// What the launch allows, if that is less than the fast path would take.
+    pub fit: Option<&'a Fit>,
+    /// Only code that uses the copy engine has one.
     pub producer: Option<Producer>,
     pub uses: Arena<ValueId, u32>,
     pub ranges: Ranges,
@@ -48,7 +50,18 @@ impl<'a> Facts<'a> {
             ranges,
             inlining,
             whole_tiles: Vec::new(),
+            fit: None,
         }
+    }
+
+    /// For the fast path, within `fit`.
+    pub fn fitted(scheduled: &'a Scheduled, fit: &'a Fit) -> Self {
+        let producer = scheduled.producer().filter(|_| fit.suits_copy_engine);
+        Self { fit: Some(fit), producer, ..Self::new(scheduled, Path::Fast) }
+    }
+
+    pub fn uses_copy_engine(&self) -> bool {
+        self.path == Path::Fast && self.fit.is_none_or(|fit| fit.suits_copy_engine)
     }
 
     /// The size of `axis`, which the limits keep within 32 bits.

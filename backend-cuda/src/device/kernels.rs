@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use tilewright_ir::{Definition, Scheduled};
+use tilewright_ir::{Definition, Launch, Scheduled};
 
 use super::cache::DiskCache;
 use super::driver::{Driver, FunctionId};
 use super::{DeviceError, Result, lock};
 use crate::nvrtc::Nvrtc;
-use crate::{CudaKernel, Entry, lower};
+use crate::{CudaKernel, Entry, Fit, lower, lower_fitted};
 
 pub(super) struct Kernels {
     compiler: &'static Nvrtc,
@@ -18,12 +18,45 @@ pub(super) struct Kernels {
     lowered: Mutex<HashMap<usize, Arc<Lowered>>>,
 }
 
-/// One schedule as CUDA C++. Each entry is compiled when a launch first takes it.
+/// One schedule as CUDA C++.
 pub(super) struct Lowered {
     pub code: CudaKernel,
-    functions: [Mutex<Option<Function>>; 3],
-    /// Keeps any other schedule from getting its address.
-    _scheduled: Arc<Scheduled>,
+    /// For each of its own entries, and for each kind of launch so far that needed one fitted.
+    entries: Vec<Arc<Loadable>>,
+    fitted: Mutex<Vec<(Fit, Option<Arc<Loadable>>)>>,
+    /// Held so that no other schedule gets its address.
+    scheduled: Arc<Scheduled>,
+}
+
+/// An entry point, which is compiled when a launch first takes it.
+pub(super) struct Loadable {
+    pub entry: Entry,
+    function: Mutex<Option<Function>>,
+}
+
+impl Loadable {
+    fn new(entry: Entry) -> Arc<Self> {
+        Arc::new(Self { entry, function: Mutex::default() })
+    }
+}
+
+impl Lowered {
+    /// The fastest entry point that can run `launch`.
+    pub fn entry_for(&self, definition: &Definition, launch: &Launch<'_>) -> Arc<Loadable> {
+        let fitted = self.code.fit(launch).and_then(|fit| {
+            let mut known = lock(&self.fitted);
+            if !known.iter().any(|(other, _)| *other == fit) {
+                let entry = lower_fitted(definition, &self.scheduled, &fit).map(Loadable::new);
+                known.push((fit.clone(), entry));
+            }
+            known.iter().find(|(other, _)| *other == fit)?.1.clone()
+        });
+        fitted.filter(|it| it.entry.suits(launch)).unwrap_or_else(|| {
+            let name = self.code.entry_for(launch).name();
+            let found = self.entries.iter().find(|it| it.entry.name() == name);
+            Arc::clone(found.expect("each of the kernel's entries is listed"))
+        })
+    }
 }
 
 /// An entry point that is loaded.
@@ -54,21 +87,20 @@ impl Kernels {
         }
         let code = lower(definition, scheduled)
             .map_err(|refusal| DeviceError::Unusable(refusal.to_string()))?;
+        let entries = code.entries().cloned().map(Loadable::new).collect();
         let lowered =
-            Lowered { code, functions: Default::default(), _scheduled: Arc::clone(scheduled) };
+            Lowered { code, entries, fitted: Mutex::default(), scheduled: Arc::clone(scheduled) };
         Ok(Arc::clone(lock(&self.lowered).entry(key).or_insert(Arc::new(lowered))))
     }
 
-    /// Loads one of the entries of `lowered`. Threads that want the same one wait for the first.
+    /// Loads an entry point. Threads that want the same one wait for the first.
     pub fn function(
         &self,
         driver: &dyn Driver,
         architecture: u32,
-        lowered: &Lowered,
-        entry: &Entry,
+        Loadable { entry, function }: &Loadable,
     ) -> Result<Function> {
-        let place = lowered.code.entries().position(|it| std::ptr::eq(it, entry));
-        let mut loaded = lock(&lowered.functions[place.expect("the entry is one of the kernel's")]);
+        let mut loaded = lock(function);
         if let Some(function) = *loaded {
             return Ok(function);
         }

@@ -123,9 +123,10 @@ impl Stream {
     unsafe fn launch(self: &Arc<Self>, job: &Job<'_>) -> Result {
         let Gpu { driver, card, kernels, .. } = &*self.gpu;
         let lowered = kernels.lower(job.definition, job.scheduled)?;
-        let entry = lowered.code.entry_for(job.launch);
+        let loadable = lowered.entry_for(job.definition, job.launch);
+        let entry = &loadable.entry;
         let Some(mut blocks) = entry.grid(job.launch) else { return Ok(()) };
-        let function = kernels.function(&**driver, card.architecture, &lowered, entry)?;
+        let function = kernels.function(&**driver, card.architecture, &loadable)?;
 
         let prints = lowered.code.prints();
         let log = prints.map(|_| PrintFormats::empty_log(PRINT_LOG_WORDS)).unwrap_or_default();

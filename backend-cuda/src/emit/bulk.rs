@@ -13,7 +13,6 @@ use super::function::Emitter;
 use super::registers::Point;
 use super::scratch::Area;
 use super::shared::SharedTile;
-use crate::Path;
 use crate::launch::{LONGEST_FAST_EXTENT, Parameter};
 use crate::layout::{Digits, Layout};
 use crate::tensor_map::BoxShape;
@@ -56,10 +55,10 @@ impl Ring {
 }
 
 impl Emitter<'_> {
-    /// Whether `node` is a `Stage` that the copy engine makes. The general path has none.
+    /// Whether `node` is a `Stage` that the copy engine makes.
     pub(super) fn is_bulk(&self, node: NodeId) -> bool {
         matches!(&self.facts.kernel.nodes[node].op, Op::Stage { access, .. }
-            if self.facts.path == Path::Fast && self.facts.scheduled.gpu.tma.contains(&access.tensor))
+            if self.facts.uses_copy_engine() && self.facts.scheduled.gpu.tma.contains(&access.tensor))
     }
 
     /// Sets up a ring for each pipeline that uses the copy engine, and for each lone copy by it.

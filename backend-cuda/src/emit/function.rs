@@ -144,6 +144,7 @@ impl<'a> Emitter<'a> {
             declared.collect::<Vec<_>>().chunks(4).map(|it| it.join(", ")).collect();
         let name = sanitize(name)
             + match facts.path {
+                Path::Fast if facts.fit.is_some() => "_fitted",
                 Path::Fast if facts.whole_tiles.is_empty() => "_fast",
                 Path::Fast => "_whole_tiles",
                 Path::General => "_general",

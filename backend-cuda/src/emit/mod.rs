@@ -36,7 +36,7 @@ pub(crate) use prelude::with_prelude;
 use tilewright_ir::{Definition, Diagnostic, Location, Scheduled, Target, alternatives, words};
 
 use crate::analysis::{Facts, Multiples, Placement};
-use crate::{CudaKernel, Entry, Path};
+use crate::{CudaKernel, Entry, Fit, Path};
 
 /// Where a kernel's Rust lies.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +60,14 @@ pub fn check(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
 pub fn lower(definition: &Definition, scheduled: &Scheduled) -> Result<CudaKernel, Diagnostic> {
     let origin = Origin { file: &definition.file, locations: &definition.locations };
     lower_as(&definition.name, scheduled, origin)
+}
+
+/// The fast path of a schedule for the launches that allow only `fit`. `None` if that cannot be.
+pub fn lower_fitted(definition: &Definition, scheduled: &Scheduled, fit: &Fit) -> Option<Entry> {
+    let origin = Origin { file: &definition.file, locations: &definition.locations };
+    let facts = Facts::fitted(scheduled, fit);
+    let written = Emitter::new(&facts, &Placement::new(&facts), origin).write(&definition.name);
+    written.ok().map(|written| written.entry)
 }
 
 /// One translation unit with every variant of `definition` under each schedule that `target` uses.

@@ -21,7 +21,7 @@ pub fn for_plan(
     notes.push(paths(scheduled, fast));
     if !whole_tiles.is_empty() {
         let conditions = words::list(strictest(scheduled, whole_tiles));
-        notes.push(format!("If also {conditions}, it masks no edge of a tile."));
+        notes.push(format!("It masks no edge of a tile if {conditions}."));
     }
     let also = general.notes.iter().filter(|note| !fast.notes.contains(note));
     notes.extend(
@@ -47,13 +47,17 @@ fn paths(scheduled: &Scheduled, fast: &Written) -> String {
     let multiples = alignments.iter().flat_map(|it| it.multiples.clone()).collect();
     let aligned = words::names(alignments.iter().map(|it| &signature.params[it.tensor].name));
     let fetched = words::names(scheduled.gpu.tma.iter().map(|&it| &signature.params[it].name));
-    let mut conditions = vec!["each last stride is 1".to_owned(), "offsets fit 32 bits".to_owned()];
-    conditions.extend((!aligned.is_empty()).then(|| format!("the rows of {aligned} are aligned")));
+    let mut conditions =
+        Vec::from_iter((!aligned.is_empty()).then(|| format!("the rows of {aligned} are aligned")));
     conditions
         .extend((!fetched.is_empty()).then(|| format!("the strides of {fetched} are positive")));
     conditions.extend(strictest(scheduled, &multiples));
+    let widest = match conditions.is_empty() {
+        true => String::new(),
+        false => format!(" Its accesses are widest if {}.", words::list(conditions)),
+    };
     format!(
-        "A launch takes the fast path if {}; any other takes the general one, an element at a time.",
-        words::list(conditions)
+        "A launch takes the fast path if each last stride is 1 and offsets fit 32 bits; any other takes \
+         the general one, an element at a time.{widest}"
     )
 }

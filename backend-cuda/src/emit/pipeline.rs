@@ -99,7 +99,7 @@ impl<'a> Emitter<'a> {
             deferred: Vec::new(),
         };
         if self.facts.producer.is_none() && pipeline.ahead > 0 {
-            // The IR leaves these buffers for a producer to guard, and the general path has none.
+            // The IR leaves these buffers for a producer to guard, and this entry has none.
             if self.facts.scheduled.gpu.warp_specialize {
                 self.barrier();
             }

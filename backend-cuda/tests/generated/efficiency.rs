@@ -78,3 +78,21 @@ fn only_a_launch_with_no_ragged_edge_runs_without_masks() {
         assert!(comparisons(ragged) > 2 * whole, "{ragged}");
     }
 }
+
+#[test]
+fn odd_sizes_narrow_only_the_accesses_that_they_touch() {
+    let definition = parse(example!("fused.rs"), "linear_gelu");
+    for (target, shape, widest) in [
+        (Target::A100, "M=9 K=64 N=21", "cp.async.cg"),
+        (Target::A100, "M=9 K=36 N=64", "cp.async.ca"),
+        (Target::H100, "M=70 K=64 N=24", "cp.async.bulk"),
+        (Target::H100, "M=70 K=36 N=24", "cp.async.ca"),
+        (Target::H100, "M=70 K=7 N=3", "wgmma"),
+    ] {
+        let mut subject = subjects(&definition, target).remove(1);
+        subject.fits_launches = true;
+        let outcome = subject.run(shape, Strides::Aligned);
+        assert!(outcome.path == Path::Fast && outcome.counters.of_opcode(widest) > 0, "{shape}");
+        assert_eq!(subject.run(shape, Strides::Shifted).path, Path::Fast);
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use tilewright_cuda::nvrtc::{Nvrtc, Resources};
-use tilewright_cuda::{CudaKernel, Entry, Path, PrintFormats, check, lower};
+use tilewright_cuda::{CudaKernel, Entry, Path, PrintFormats, check, lower, lower_fitted};
 use tilewright_emulator::{Counters, Device, Launch, Module};
 use tilewright_ir::{
     Arg, Binding, Definition, Expr, Scheduled, Signature, Target, Variant, alternatives,
@@ -31,6 +31,8 @@ pub struct Subject<'a> {
     pub scheduled: Scheduled,
     pub kernel: CudaKernel,
     modules: HashMap<String, (Module, Resources)>,
+    /// Whether a launch that is poorly aligned gets an entry of its own, as it does on a device.
+    pub fits_launches: bool,
     /// How many roundings a float may be off by.
     pub looseness: f64,
     /// Contents for tensors, by name, in place of random ones. They repeat.
@@ -60,6 +62,7 @@ pub fn subjects(definition: &Definition, target: Target) -> Vec<Subject<'_>> {
                 scheduled,
                 kernel,
                 modules,
+                fits_launches: false,
                 looseness: 1.0,
                 contents,
             });
@@ -206,7 +209,11 @@ impl Subject<'_> {
         launch: &tilewright_ir::Launch<'_>,
         context: &str,
     ) -> Outcome {
-        let entry = self.kernel.entry_for(launch);
+        let fit = self.kernel.fit(launch).filter(|_| self.fits_launches);
+        let fitted = fit.map(|fit| lower_fitted(self.definition, &self.scheduled, &fit).unwrap());
+        let entry = fitted.as_ref().unwrap_or(self.kernel.entry_for(launch));
+        assert!(entry.suits(launch), "{context}");
+        self.modules.retain(|name, _| !name.ends_with("_fitted"));
         if !self.modules.contains_key(entry.name()) {
             self.modules.insert(entry.name().to_owned(), self.compile(entry));
         }

@@ -181,9 +181,14 @@ impl<'a> Products<'a> {
 
     /// As many as leave room for a second block, unless registers allow only one.
     fn stages(&self, loads: &Loads<'_>) -> u64 {
-        // Without `cp.async` a third stage hides nothing more; chained dots need the room.
-        if self.gpu.architecture < 80 || !self.matrix_units || self.kernel.chains_dots() {
+        let (kernel, is_async) = (self.kernel, self.gpu.architecture >= 80);
+        // Without `cp.async` a third stage hides nothing more.
+        if !is_async || !self.matrix_units {
             return 2;
+        }
+        // Chained dots need the room, except that a third lets a producer's warpgroups drift apart.
+        if kernel.chains_dots() {
+            return if self.on_hopper() { 3 } else { 2 };
         }
         let (height, width) =
             self.size.tile(self.on_hopper() && suits_wide_tile(self.kernel, self.dots[0]));
@@ -268,7 +273,10 @@ impl<'a> Products<'a> {
         let (kernel, [rows, columns]) = (self.kernel, self.kernel.own_axes(self.dots[0])?);
         let is_plain =
             kernel.grid.ends_with(&[LoopVar::Tiles(rows[0]), LoopVar::Tiles(columns[0])]);
-        is_plain.then(|| step("group", [(kernel.axes[rows[0]].name.as_str(), Some(8))]))
+        let is_wide =
+            self.on_hopper() && self.size == Size::Large && suits_wide_tile(kernel, self.dots[0]);
+        let count = if is_wide { 16 } else { 8 };
+        is_plain.then(|| step("group", [(kernel.axes[rows[0]].name.as_str(), Some(count))]))
     }
 }
 
