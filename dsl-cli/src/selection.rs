@@ -14,18 +14,18 @@ use crate::source::Source;
 use crate::target::TargetArg;
 
 /// Names a kernel, and narrows down its variants and schedules.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct KernelArgs {
     /// A Rust source file
     pub file: PathBuf,
     /// A kernel in it, by name or as `module::name`
-    kernel: String,
+    pub kernel: String,
     /// `cpu`, `a100`, `rtx_4090`, ..., an architecture such as `sm_80`, or a target file
     #[arg(long, value_parser = TargetArg::parse)]
-    target: Option<TargetArg>,
+    pub target: Option<TargetArg>,
     /// Types, extents and scalars, as in `T=f16,M=4096`
     #[arg(long, value_delimiter = ',', value_name = "NAME=VALUE")]
-    set: Vec<String>,
+    pub set: Vec<String>,
 }
 
 impl KernelArgs {
