@@ -106,6 +106,7 @@ pub fn vector_products(a: &Tensor<f16, N, N>, x: &Tensor<f16, N>, y: &mut Tensor
             let (row, vector) = (a.load((m, k)), x.load(k));
             right += row.dot(vector, k);
             left += vector.dot(a.load((k, m)), k);
+            left += vector.cast::<f32>().dot(a.load((k, m)).cast::<f32>(), k);
             norm += vector.dot(vector, k);
             rows += row.dot(row, k);
         }
