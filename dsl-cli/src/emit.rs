@@ -110,10 +110,10 @@ fn cuda(selection: &Selection) -> Result<String, Failure> {
 }
 
 /// Replaces a file only once all of `code` is written, and never the kernel's own `source`.
-fn write(path: &Path, code: &[u8], source: &Path) -> Result<(), String> {
+pub fn write(path: &Path, code: &[u8], source: &Path) -> Result<(), String> {
     let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     if fs::canonicalize(source).is_ok_and(|source| source == real) {
-        return Err(format!("`-o` names the source file {}; choose another", path.display()));
+        return Err(format!("the output names the source file {}; choose another", path.display()));
     }
     let replace = || {
         // A device or a pipe can only be written in place.

@@ -1,36 +1,92 @@
-//! `profile`: the predicted time of one launch, and what limits it.
+//! `profile`: the predicted time of one launch, and why.
+
+use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 use tilewright_ir::Target;
-use tilewright_model::predict;
+use tilewright_model::{Alternative, Counters, Occupancy, Profile};
 
+use crate::emit::write;
 use crate::output::{Failure, Report};
-use crate::selection::{KernelArgs, Selection, title};
+use crate::selection::{KernelArgs, Selection, backend};
 
 #[derive(Args)]
 pub struct ProfileArgs {
     #[command(flatten)]
     kernel: KernelArgs,
+    /// Also write the profile as one self-contained web page
+    #[arg(long, value_name = "PATH")]
+    html: Option<PathBuf>,
+    /// Also write the engines' timeline as a trace that Perfetto opens
+    #[arg(long, value_name = "PATH")]
+    trace: Option<PathBuf>,
 }
 
 pub fn run(arguments: &ProfileArgs) -> Result<Report, Failure> {
     let selection = Selection::new(&arguments.kernel, Target::CPU)?;
-    let (variant, scheduled, problem) = selection.launch()?;
-    let prediction = predict(scheduled, &problem).map_err(|it| selection.source.failure(&it))?;
-    let (seconds, bottleneck) = (prediction.seconds, prediction.bottleneck.name(selection.target));
-    let share = prediction.roofline.seconds() / seconds;
-    let text = format!(
-        "{}: predicted {:.3} ms, {:.0}% of the roofline, limited by {bottleneck}\n",
-        title(variant, scheduled),
-        seconds * 1e3,
-        share * 100.0
-    );
-    let counters = Map::from_iter(
-        prediction.counters.named().map(|(name, count)| (name.into(), count.into())),
-    );
-    Ok(Report::new(
-        text,
-        json!({ "predicted_seconds": seconds, "bottleneck": bottleneck, "counters": counters }),
-    ))
+    let (source, (variant, scheduled, problem)) = (&selection.source, selection.launch()?);
+    let profile = Profile::new(&source.definition, variant, scheduled, &problem, &backend)
+        .map_err(|refusal| source.failure(&refusal))?
+        .with_source(source.text());
+    if let Some(path) = &arguments.html {
+        write(path, profile.to_html().as_bytes(), &arguments.kernel.file)?;
+    }
+    if let Some(path) = &arguments.trace {
+        write(path, profile.to_trace().as_bytes(), &arguments.kernel.file)?;
+    }
+    let mut json = figures(&profile, selection.target);
+    json["kernel"] = source.definition.name.clone().into();
+    json["variant"] = variant.label().into();
+    json["steps"] = scheduled.steps.iter().map(ToString::to_string).collect();
+    Ok(Report::new(profile.to_string(), json))
+}
+
+fn figures(profile: &Profile, target: Target) -> Value {
+    let prediction = profile.prediction();
+    let counters = |all: Counters| {
+        Map::from_iter(all.named().map(|(name, it)| (name.into(), it.round().into())))
+    };
+    let alternatives = |all: &[Alternative]| {
+        Vec::from_iter(
+            all.iter().map(|it| json!({ "steps": it.steps, "predicted_seconds": it.seconds, "seconds_without": it.without })),
+        )
+    };
+    let engines = prediction
+        .busy
+        .iter()
+        .map(|(engine, busy)| json!({ "name": engine.name(target), "busy": busy }));
+    let allocations = prediction
+        .allocations
+        .iter()
+        .map(|it| json!({ "name": it.name, "bytes": it.bytes, "slots": it.slots }));
+    let lines = profile.lines().iter().map(|line| {
+        json!({ "line": line.number, "share": line.share, "operations": line.operations, "counters": counters(line.counters) })
+    });
+    let Occupancy { blocks_per_core, limit, share, threads, registers, banks, .. } =
+        prediction.occupancy;
+    json!({
+        "target": target.name(),
+        "predicted_seconds": profile.predicted_seconds(),
+        "bottleneck": profile.bottleneck(),
+        "roofline": {
+            "share": profile.roofline_share(),
+            "least_bytes": prediction.roofline.least_bytes.round(),
+            "memory_seconds": prediction.roofline.memory_seconds,
+            "compute_seconds": prediction.roofline.compute_seconds,
+        },
+        "blocks": prediction.blocks,
+        "occupancy": {
+            "share": share, "blocks_per_core": blocks_per_core, "limit": limit,
+            "threads": threads, "registers": registers, "banks": banks,
+        },
+        "engines": Vec::from_iter(engines),
+        "counters": counters(prediction.counters),
+        "peak_bytes": profile.peak_bytes(),
+        "allocations": Vec::from_iter(allocations),
+        "lines": Vec::from_iter(lines),
+        "gains": alternatives(profile.gains()),
+        "suggestions": alternatives(profile.suggestions()),
+        "assumptions": profile.guesses(),
+    })
 }

@@ -32,6 +32,11 @@ impl Source {
         Ok(Self { definition, spans: kernel.spans, file })
     }
 
+    /// The whole file, with the lines that the kernel's locations count.
+    pub fn text(&self) -> &str {
+        &self.file.text
+    }
+
     pub fn failure(&self, diagnostic: &Diagnostic) -> Failure {
         self.file.failure(&self.spans.error(diagnostic))
     }

@@ -44,5 +44,7 @@ pub use schedule::{
 };
 pub use schedule::{HOPPER, Producer, WARPGROUP, WarpgroupDot, swizzled_panel};
 pub use signature::{Extent, GridRange, Param, ParamKind, Requirement, Signature};
+#[cfg(feature = "target-files")]
+pub use target::TargetError;
 pub use target::{Gpu, Machine, Target};
 pub use verify::{InvalidIr, verify};

@@ -48,8 +48,9 @@ pub use language::{
 pub use ndarray;
 #[cfg(feature = "cuda")]
 pub use tilewright_cuda::device::{Card, Counters, InstructionKind, LineCounters, Traffic};
-pub use tilewright_ir::{Plan, Target};
+pub use tilewright_ir::{Plan, Target, TargetError};
 pub use tilewright_macros::{kernel, schedule};
+pub use tilewright_model::Profile;
 pub use tilewright_sim::cpu::InstructionSet;
 
 /// All that is needed to write and launch kernels. It can be imported beside ndarray's prelude.

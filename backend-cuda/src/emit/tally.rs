@@ -1,15 +1,15 @@
 //! What the emitted code does at each node, for the cost model. The emitter notes each access as it
 //! writes it, so the counts are those of the real code.
 
-use tilewright_ir::{Arena, AxisId, Diagnostic, NodeId, Op, Scheduled, ValueId, WARP};
+use tilewright_ir::{Arena, AxisId, Diagnostic, Launch, NodeId, Op, Scheduled, ValueId, WARP};
 
 use super::Origin;
 use super::function::Emitter;
-use crate::Path;
 use crate::analysis::{DotMethod, Facts, Placement};
 use crate::layout::{Digit, Digits, Layout, SharedLayout, Threads, unused_threads};
+use crate::{CudaKernel, Entry, Path};
 
-/// The fast path of a scheduled kernel, counted for one run of each node by one block.
+/// A scheduled kernel, counted for one run of each node by one block.
 #[derive(Clone, Debug)]
 pub struct Tally {
     /// Those of a block that compute.
@@ -119,11 +119,18 @@ impl Notes {
     }
 }
 
-/// Counts what `scheduled` does on its GPU. It fails only where [`check`](super::check) does.
-pub fn tally(scheduled: &Scheduled) -> Result<Tally, Diagnostic> {
-    let (kernel, facts) = (&scheduled.kernel, Facts::new(scheduled, Path::Fast));
-    let placement = Placement::new(&facts);
-    let written = Emitter::new(&facts, &placement, Origin::default()).write(&kernel.name)?;
+/// Counts what `scheduled` does in `launch`. It fails only where [`check`](super::check) does.
+pub fn tally(scheduled: &Scheduled, launch: &Launch<'_>) -> Result<Tally, Diagnostic> {
+    let kernel = &scheduled.kernel;
+    let write = |path| -> Result<_, Diagnostic> {
+        let facts = Facts::new(scheduled, path);
+        let placement = Placement::new(&facts);
+        let written = Emitter::new(&facts, &placement, Origin::default()).write(&kernel.name)?;
+        Ok((facts, placement, written))
+    };
+    let fast = write(Path::Fast)?;
+    let (facts, placement, written) =
+        if suits(&fast.2.entry, launch) { fast } else { write(Path::General)? };
     let mut actions = kernel.nodes.map(|_| Vec::new());
     for (node, note) in written.tally.notes {
         actions[node].push(match note {
@@ -167,6 +174,19 @@ pub fn tally(scheduled: &Scheduled) -> Result<Tally, Diagnostic> {
         elements,
         actions,
     })
+}
+
+/// Whether `launch` takes the fast path, without the cost of writing the other.
+fn suits(fast: &Entry, launch: &Launch<'_>) -> bool {
+    let kernel = CudaKernel {
+        heading: String::new(),
+        whole_tiles: None,
+        fast: fast.clone(),
+        general: Entry { path: Path::General, ..fast.clone() },
+        prints: Default::default(),
+        notes: Vec::new(),
+    };
+    kernel.entry_for(launch).path == Path::Fast
 }
 
 impl Facts<'_> {

@@ -13,6 +13,7 @@ mod intervals;
 mod machines;
 mod prediction;
 mod problem;
+mod profile;
 mod reuse;
 mod runs;
 mod timing;
@@ -20,5 +21,5 @@ mod work;
 
 pub use prediction::{Bottleneck, NodeCost, Prediction, Roofline, predict};
 pub use problem::Problem;
-pub use timing::Event;
+pub use profile::{Alternative, Line, Profile};
 pub use work::{Allocation, Counters, Engine, Occupancy};

@@ -81,7 +81,7 @@ impl<'a> Reuse<'a> {
                 let all: f64 = alike.iter().map(|&it| bytes[it][1]).sum();
                 if all > 0.0 {
                     let accesses = Vec::from_iter(alike.iter().map(|&it| self.accesses[it].1));
-                    let distinct = self.hull(&reach, &accesses).min(all);
+                    let distinct = self.hull(&reach, &accesses).min(all * self.runs.longest);
                     alike.iter().for_each(|&it| bytes[it][0] = bytes[it][1] * distinct / all);
                     most = most.max(distinct);
                 }

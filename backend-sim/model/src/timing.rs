@@ -18,7 +18,6 @@ const MOST_EVENTS: usize = 2000;
 
 /// A stretch of one engine's time.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Event {
     /// What it works on.
     pub node: NodeId,

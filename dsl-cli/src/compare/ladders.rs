@@ -1,5 +1,7 @@
 //! Published series of matmul kernels, each faster than the one before, with the nearest schedules.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 use tilewright_ir::Target;
 
@@ -21,8 +23,9 @@ struct Ladder {
 }
 
 #[rustfmt::skip]
-fn ladders(a6000: Target) -> Vec<Ladder> {
-    vec![
+fn ladders() -> Result<[Ladder; 3], String> {
+    let a6000 = Target::from_toml(A6000).map_err(|error| error.to_string())?;
+    Ok([
         Ladder {
             source: "Simon Boehm, siboehm/SGEMM_CUDA", target: a6000, types: ["f32", "f32"], size: 4096,
             rungs: &[
@@ -56,7 +59,7 @@ fn ladders(a6000: Target) -> Vec<Ladder> {
             ],
             left_out: "clusters and cuBLAS",
         },
-    ]
+    ])
 }
 
 /// How a kernel lays out its matrices.
@@ -92,7 +95,7 @@ fn matmul([from, to]: [&str; 2], form: Form) -> String {
 
 pub fn compare() -> Result<(String, Value), String> {
     let (mut text, mut all) = (String::new(), Vec::new());
-    for ladder in ladders(Target::from_toml(A6000).map_err(|error| error.to_string())?) {
+    for ladder in ladders()? {
         let Ladder { source, target, types, size, left_out, .. } = ladder;
         text += &format!(
             "{} on {target}, at {size}^3, in TFLOP/s ({source})\n\n  predicted   measured   error\n",
@@ -122,4 +125,19 @@ pub fn compare() -> Result<(String, Value), String> {
     }
     text.pop();
     Ok((text, all.into()))
+}
+
+/// How long the model takes on this machine for the last rung of all, and for ten times its side:
+/// the median of several tries.
+pub fn prediction_times() -> Result<[(i64, f64); 2], String> {
+    let [.., Ladder { target, types, size, rungs, .. }] = ladders()?;
+    let (_, _, form, steps) = rungs[rungs.len() - 1];
+    Ok([size, 10 * size].map(|size| {
+        let time = |_| {
+            let start = Instant::now();
+            _ = std::hint::black_box(seconds(&matmul(types, form), steps, target, |_| size));
+            start.elapsed().as_secs_f64()
+        };
+        (size, median((0..9).map(time).collect()))
+    }))
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use tilewright_ir::{Target, apply};
+use tilewright_ir::{Target, apply, words};
 use tilewright_model::{Problem, predict};
 use tilewright_syntax::SourceFile;
 
@@ -35,7 +35,16 @@ pub fn run(arguments: &CompareArgs) -> Result<Report, Failure> {
     }
     let ladders = ladders::compare()?;
     json["ladders"] = ladders.1;
-    Ok(Report::new(text + &ladders.0, json))
+    text += &ladders.0;
+    let times = ladders::prediction_times()?;
+    let shown = times.map(|(size, seconds)| format!("{:.1} ms at {size}^3", seconds * 1e3));
+    text += &format!(
+        "\nParsing, scheduling and predicting the last took {} here.\n",
+        words::list(shown)
+    );
+    json["prediction_times"] =
+        times.iter().map(|(size, it)| json!({ "size": size, "seconds": it })).collect();
+    Ok(Report::new(text, json))
 }
 
 /// The predicted seconds of the kernel `function` under `steps`, or why the compiler refuses them.

@@ -71,7 +71,7 @@ impl Target {
     /// # use tilewright_ir::Target;
     /// let text = "version = 1\nname = 'half_an_a100'\nbase = 'a100'\ncores = 54\n";
     /// assert_eq!(Target::from_toml(text)?.name(), "half_an_a100");
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// # Ok::<(), tilewright_ir::TargetError>(())
     /// ```
     pub fn from_toml(text: &str) -> Result<Self, TargetError> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);

@@ -13,6 +13,8 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 pub use chip::Chip;
+#[cfg(feature = "target-files")]
+pub use file::TargetError;
 pub(crate) use partitions::{check_matrix_engine, check_partitions};
 
 use crate::ScheduleTarget;

@@ -181,7 +181,7 @@ impl Call<'_> {
 }
 
 /// Asks the backend that generates code for a schedule's target whether it can.
-fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
+pub(super) fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
     match scheduled.target.machine() {
         Machine::Cpu => tilewright_sim::emit::check(scheduled),
         Machine::Gpu(_) => tilewright_cuda::check(scheduled),

@@ -1,11 +1,15 @@
 //! The simulator as a device.
 
 use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tilewright_ir::{Definition, Scheduled};
+use tilewright_model::Problem;
 
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
 use super::host_memory::HostAllocation;
-use super::program::Call;
-use crate::{Error, Target};
+use super::program::{Call, backend};
+use crate::{Error, Profile, Target};
 
 /// A checked model of a machine. It steps through the schedule that the machine would run, with its
 /// tile sizes and staging buffers, and checks every access.
@@ -15,13 +19,52 @@ use crate::{Error, Target};
 pub struct Sim {
     target: Target,
     home: Home,
+    last: Arc<Mutex<Option<Arc<Finished>>>>,
+}
+
+/// What a profile of a launch needs.
+struct Finished {
+    /// With only the variant that ran.
+    definition: Definition,
+    scheduled: Arc<Scheduled>,
+    problem: Problem,
 }
 
 impl Sim {
     /// A model of `target`.
     #[must_use]
     pub fn new(target: Target) -> Self {
-        Self { target, home: Home::new(format!("Sim({})", target.name())) }
+        Self { target, home: Home::new(format!("Sim({})", target.name())), last: Arc::default() }
+    }
+
+    /// What the cost model predicts for the last launch, with its shapes and strides. `None` before
+    /// any launch, and if the last one stopped on its way.
+    ///
+    /// ```
+    /// use tilewright::ndarray::Array1;
+    /// use tilewright::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn double(x: &mut Tensor<f32, N>) {
+    ///     for n in blocks(tiles(N)) {
+    ///         x.store(n, x.load(n) * 2.0);
+    ///     }
+    /// }
+    ///
+    /// let sim = Sim::new(Target::TRAINIUM);
+    /// double(&sim, &mut Array1::ones(1000))?;
+    /// println!("{}", sim.profile().expect("a launch has finished"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[must_use]
+    pub fn profile(&self) -> Option<Profile> {
+        let last = self.last().clone()?;
+        let Finished { definition, scheduled, problem } = &*last;
+        Profile::new(definition, &definition.variants[0], scheduled, problem, &backend).ok()
+    }
+
+    fn last(&self) -> MutexGuard<'_, Option<Arc<Finished>>> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -53,9 +96,21 @@ impl Runtime for Sim {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<(), Error> {
+        *self.last() = None;
         let scheduled = call.scheduled(self.target)?;
         // SAFETY: a `Call` borrows its tensors, and this device's are in the host's memory too.
         let outcome = unsafe { tilewright_sim::sim::run(&scheduled, &call.launch) };
-        outcome.map_err(|fault| call.fault(fault))
+        outcome.map_err(|fault| call.fault(fault))?;
+        let Definition { name, file, locations, variants, .. } = call.program.definition();
+        let definition = Definition {
+            name: name.clone(),
+            file: file.clone(),
+            locations: locations.clone(),
+            variants: vec![variants[call.variant].clone()],
+            schedules: Vec::new(),
+        };
+        let problem = Problem::of_launch(&call.launch);
+        *self.last() = Some(Arc::new(Finished { definition, scheduled, problem }));
+        Ok(())
     }
 }

@@ -38,7 +38,7 @@ pub fn describe(
     reuse: &Reuse<'_>,
 ) -> Result<Description, Diagnostic> {
     let (kernel, target, chip) = (&scheduled.kernel, scheduled.target, scheduled.target.chip());
-    let tally = tilewright_cuda::tally(scheduled)?;
+    let tally = tilewright_cuda::tally(scheduled, runs.sample.launch)?;
     let wanted = registers(scheduled, &tally);
     let limit = u64::from(scheduled.registers_per_thread());
     let nodes = kernel.walk(&kernel.body);

@@ -1,0 +1,179 @@
+//! What each step of a schedule gains, and which single change would gain more. Both come from
+//! scheduling the kernel again and predicting it, so nothing is advised that would not compile.
+
+use tilewright_ir::steps::{MENU, Step};
+use tilewright_ir::{
+    AxisKind, Backend, Op, Pos, Schedule, Scheduled, StepArg, StepCall, Variant, apply, words,
+};
+
+use crate::{Problem, predict};
+
+const MOST_SUGGESTIONS: usize = 5;
+/// A smaller gain is within the model's error.
+const LEAST_GAIN: f64 = 1.02;
+/// Bounds the time spent on a kernel with very many loops and tensors.
+const MOST_TRIALS: usize = 1000;
+
+/// Another schedule, with its predicted time.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Alternative {
+    /// The steps that are added, or that replace those of their names.
+    pub steps: String,
+    /// Of the launch.
+    pub seconds: f64,
+    /// For a step that the schedule has: the time with all but that step, if that is valid.
+    pub without: Option<f64>,
+}
+
+pub(super) struct Trials<'a> {
+    pub variant: &'a Variant,
+    pub scheduled: &'a Scheduled,
+    pub problem: &'a Problem,
+    pub backend: Backend<'a>,
+}
+
+fn call<'a>(name: &str, args: impl IntoIterator<Item = (&'a str, Option<u64>)>) -> StepCall {
+    let pos = Pos::default();
+    let args = args.into_iter().map(|(name, value)| StepArg { name: name.to_owned(), value, pos });
+    StepCall { name: name.to_owned(), args: args.collect(), pos }
+}
+
+fn show(steps: &[StepCall]) -> String {
+    Vec::from_iter(steps.iter().map(ToString::to_string)).join(", ")
+}
+
+impl Trials<'_> {
+    fn seconds(&self, steps: Vec<StepCall>, backend: Backend<'_>) -> Option<f64> {
+        let schedule =
+            Schedule { steps, guards: self.scheduled.guards.clone(), ..Schedule::default() };
+        let other =
+            apply(&self.variant.kernel, &schedule, self.scheduled.target, backend, &mut |_| ());
+        Some(predict(&other.ok()?, self.problem).ok()?.seconds)
+    }
+
+    /// A step after which the schedule is not yet valid is counted with the next.
+    pub fn gains(&self, with_all: f64) -> Vec<Alternative> {
+        let (all, mut gains, mut counted) = (&self.scheduled.steps, Vec::new(), 0);
+        for count in 0..=all.len() {
+            let is_all = count == all.len();
+            let seconds = if is_all {
+                Some(with_all)
+            } else {
+                self.seconds(all[..count].into(), self.backend)
+            };
+            if let Some(seconds) = seconds {
+                let others = [&all[..counted], &all[count..]].concat();
+                let without =
+                    (count > counted).then(|| self.seconds(others, self.backend)).flatten();
+                gains.push(Alternative { steps: show(&all[counted..count]), seconds, without });
+                counted = count;
+            }
+        }
+        gains
+    }
+
+    /// The best change with each step, for the few steps that gain most.
+    pub fn suggestions(&self, now: f64) -> Vec<Alternative> {
+        let machine = self.scheduled.target.chip().kind;
+        let menu = MENU.iter().filter(|it| it.machines.contains(&machine) && !it.loses_accuracy);
+        let changes =
+            self.resizings().into_iter().chain(menu.flat_map(|step| self.additions(step)));
+        let mut tried = Vec::new();
+        for (change, steps) in changes.take(MOST_TRIALS) {
+            // The backend's full check is slow, so only those that would be shown get it.
+            let seconds = self.seconds(steps.clone(), &|_| Ok(Vec::new()));
+            tried.extend(seconds.filter(|it| it * LEAST_GAIN < now).map(|it| (it, change, steps)));
+        }
+        tried.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (mut found, mut names) = (Vec::new(), Vec::new());
+        for (_, change, steps) in tried {
+            let name = change[change.len() - 1].name.clone();
+            if found.len() < MOST_SUGGESTIONS
+                && !names.contains(&name)
+                && let Some(seconds) =
+                    self.seconds(steps, self.backend).filter(|it| it * LEAST_GAIN < now)
+            {
+                names.push(name);
+                found.push(Alternative { steps: show(&change), seconds, without: None });
+            }
+        }
+        found
+    }
+
+    /// Each number of the schedule, and each size that it leaves unsaid, made larger and smaller.
+    /// Gives the changed step, and all steps with it.
+    fn resizings(&self) -> Vec<(Vec<StepCall>, Vec<StepCall>)> {
+        let (kernel, steps) = (&self.scheduled.kernel, &self.scheduled.steps);
+        let near = |value: u64| {
+            words::distinct([
+                value * 2,
+                value / 2,
+                value * 8,
+                value / 8,
+                if value < 8 { value + 1 } else { 0 },
+            ])
+        };
+        let mut found = Vec::new();
+        for (place, step) in steps.iter().enumerate() {
+            for (nth, value) in
+                step.args.iter().enumerate().filter_map(|(nth, it)| Some((nth, it.value?)))
+            {
+                for other in near(value).into_iter().filter(|&other| other > 0) {
+                    let mut steps = steps.clone();
+                    steps[place].args[nth].value = Some(other);
+                    found.push((vec![steps[place].clone()], steps));
+                }
+            }
+        }
+        let unsaid =
+            self.scheduled.unsaid.iter().filter(|&&it| kernel.axes[it].kind != AxisKind::Whole);
+        for (name, size) in
+            words::distinct(unsaid.map(|&it| (&kernel.axes[it].name, kernel.size(it))))
+        {
+            for other in near(size).into_iter().filter(|&other| other > 0) {
+                let change = vec![call("tile", [(name.as_str(), Some(other))])];
+                found.push((change.clone(), [change, steps.clone()].concat()));
+            }
+        }
+        found
+    }
+
+    /// Uses of `step` in the form of its example, on this kernel's loops and tensors. One that works
+    /// on staged tiles is also tried after staging what is not yet staged.
+    fn additions(&self, step: &Step) -> Vec<(Vec<StepCall>, Vec<StepCall>)> {
+        let (kernel, steps) = (&self.scheduled.kernel, &self.scheduled.steps);
+        let name = |tensor| kernel.signature.params[tensor].name.as_str();
+        let accessed =
+            words::distinct(kernel.ops().filter_map(Op::access).map(|it| name(it.tensor)));
+        let read = words::distinct(kernel.reads().map(|it| name(it.tensor)));
+        let staged = words::distinct(kernel.buffers.iter().map(|(_, it)| name(it.tensor)));
+        let loops =
+            words::distinct(kernel.loop_vars().into_iter().map(|var| kernel.loop_name(var)));
+        let bare = |names: &[&str]| call(step.name, names.iter().map(|&name| (name, None)));
+        let each_loop =
+            |args: &dyn Fn(&str) -> StepCall| loops.iter().map(|name| args(name)).collect();
+        let calls: Vec<StepCall> =
+            match (step.name, step.example.contains('('), step.example.contains('=')) {
+                // These take several numbers that suit each other, which is a search's work.
+                ("tile" | "warps" | "register_tile" | "vectorize", ..) => Vec::new(),
+                ("pipeline", ..) => {
+                    each_loop(&|name| call(step.name, [(name, None), ("stages", Some(2))]))
+                }
+                ("reorder", ..) => vec![bare(&Vec::from_iter(
+                    kernel.grid.iter().rev().map(|&it| kernel.loop_name(it)),
+                ))],
+                (_, false, _) => vec![bare(&[])],
+                (_, true, true) => each_loop(&|name| call(step.name, [(name, Some(4))])),
+                (_, true, false) => {
+                    let single = loops.iter().chain(&accessed).map(std::slice::from_ref);
+                    words::distinct([&staged[..], &read].into_iter().chain(single).map(bare))
+                }
+            };
+        let unstaged: Vec<&str> = read.iter().copied().filter(|it| !staged.contains(it)).collect();
+        let staging = call("stage", unstaged.iter().map(|&name| (name, None)));
+        let needs_staging = staged.is_empty() && step.name == "pipeline";
+        let change = |call| if needs_staging { vec![staging.clone(), call] } else { vec![call] };
+        calls.into_iter().map(change).map(|it| (it.clone(), [steps.clone(), it].concat())).collect()
+    }
+}
