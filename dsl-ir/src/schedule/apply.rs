@@ -60,7 +60,9 @@ pub fn apply(
     // What stays the same as the sizes shrink is the schedule's own fault.
     let repeats =
         |one: &&Diagnostic| refusals.iter().filter(|it| it.message == one.message).count();
-    Err(refusals.iter().max_by_key(repeats).expect("there is always a choice of sizes").clone())
+    let fault = refusals.iter().max_by_key(repeats).expect("there is always a choice of sizes");
+    // Its first form has the sizes that the compiler would have chosen.
+    Err(refusals.iter().find(|it| it.message == fault.message).unwrap_or(fault).clone())
 }
 
 /// All that needs the sizes.
