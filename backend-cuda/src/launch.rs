@@ -110,7 +110,7 @@ impl CudaKernel {
         launch.extents.iter().all(is_small)
             && grid.iter().all(|(lo, hi)| is_small(lo) && is_small(hi))
             && self.fast.blocks(launch) <= MOST_BLOCKS_IN_X
-            && launch.args.iter().filter_map(Arg::tensor).all(is_compact)
+            && launch.args.iter().filter_map(Arg::tensor).all(has_short_strides)
     }
 
     /// How to read what the kernel prints, if it has a `println!`.
@@ -141,7 +141,7 @@ fn stride(tensor: &TensorDesc, axis: usize) -> i64 {
     if tensor.shape[axis] > 1 && !tensor.is_empty() { tensor.strides[axis] } else { 0 }
 }
 
-fn is_compact(tensor: &TensorDesc) -> bool {
+fn has_short_strides(tensor: &TensorDesc) -> bool {
     let Some(last) = tensor.rank.checked_sub(1) else { return true };
     let reach = |axis| i128::from(stride(tensor, axis)).abs() * i128::from(tensor.shape[axis] - 1);
     (tensor.is_empty() || tensor.shape[last] == 1 || tensor.strides[last] == 1)

@@ -177,6 +177,14 @@ impl Kernel {
         }
     }
 
+    /// Whether every element of `value` is written as a constant whose bits are all zero.
+    pub fn is_zero(&self, value: ValueId) -> bool {
+        matches!(
+            self.literal(value),
+            Some(Literal::Float(0) | Literal::Int(0) | Literal::Bool(false))
+        )
+    }
+
     /// The axes that any of `values` has, sorted.
     pub fn axes_of(&self, values: &[ValueId]) -> Vec<AxisId> {
         let all = values.iter().flat_map(|&value| self.ty(value).axes.iter().copied());

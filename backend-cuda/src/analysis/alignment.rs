@@ -43,7 +43,8 @@ impl Facts<'_> {
         }
         let found = kernel.ops().find_map(|op| match op {
             Op::For(looped) if looped.var == var => {
-                Some(Bounds::Kernel(Some(looped.lo), looped.hi))
+                let (lo, hi) = kernel.bounds_before_split(looped);
+                Some(Bounds::Kernel(Some(lo), hi))
             }
             Op::Whole { axis: defined, len } if *defined == axis => {
                 Some(Bounds::Kernel(None, *len))

@@ -61,6 +61,20 @@ impl Emitter<'_> {
             if self.facts.uses_copy_engine() && self.facts.scheduled.gpu.tma.contains(&access.tensor))
     }
 
+    /// Whether `node` is such a `Stage`, whose tile threads read and not only `wgmma`. A barrier does
+    /// not wait for those reads before the copy engine overwrites the tile; a fence does.
+    pub(super) fn is_bulk_for_threads(&self, node: NodeId) -> bool {
+        let (kernel, Op::Stage { buffer, .. }) =
+            (self.facts.kernel, &self.facts.kernel.nodes[node].op)
+        else {
+            return false;
+        };
+        let reads =
+            kernel.values.ids().filter(|&it| kernel.op_of(it) == Some(&Op::Staged(*buffer)));
+        let uses = || reads.map(|it| self.facts.uses[it] as usize).sum::<usize>();
+        self.is_bulk(node) && uses() > self.facts.scheduled.warpgroup_reads(*buffer).len()
+    }
+
     /// Sets up a ring for each pipeline that uses the copy engine, and for each lone copy by it.
     pub(super) fn declare_rings(&mut self) {
         let kernel = self.facts.kernel;
@@ -119,7 +133,11 @@ impl Emitter<'_> {
 
     /// A copy that no pipeline runs ahead.
     pub(super) fn stage_in_bulk(&mut self, stage: NodeId) -> Result<(), Diagnostic> {
-        let ring = self.rings[&stage].clone();
+        let (ring, kernel) = (self.rings[&stage].clone(), self.facts.kernel);
+        if self.is_bulk_for_threads(stage) && !kernel.ancestors(stage).is_empty() {
+            self.code.statement("tw::fence_async();");
+            self.barrier();
+        }
         self.elect_to_fetch(&[stage], &ring, &ring.slot)?;
         self.code.statement(format!("{} {}", ring.wait_until_full(), ring.turn()));
         Ok(())

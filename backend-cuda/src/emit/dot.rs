@@ -1,8 +1,6 @@
 //! Dots, and the two ways of computing one without the tensor cores.
 
-use tilewright_ir::{
-    Arrangement, AxisId, DType, Literal, MatrixDot, NodeId, Op, ValueId, WarpgroupDot,
-};
+use tilewright_ir::{Arrangement, AxisId, DType, MatrixDot, NodeId, Op, ValueId, WarpgroupDot};
 
 use super::expr::{C, guard};
 use super::function::Emitter;
@@ -48,11 +46,9 @@ impl Emitter<'_> {
         let sum_type = kernel.ty(result).dtype;
         acc.iter().for_each(|&acc| self.prepare(acc, layout));
         let is_folded = matches!(plan.method, DotMethod::Fold(_));
-        let is_zero =
-            |acc| matches!(kernel.literal(acc), Some(Literal::Float(0) | Literal::Int(0)));
         let timing = Timing {
             starts_empty: matches!(plan.method, DotMethod::Warpgroups(_))
-                && acc.is_none_or(is_zero),
+                && acc.is_none_or(|acc| kernel.is_zero(acc)),
             is_overlapped: self.overlapped.contains(&id),
         };
         let sums = match acc.and_then(|acc| self.held(acc, layout)) {

@@ -1,8 +1,6 @@
 //! Loads, stores, scatters and copies to staging buffers.
 
-use tilewright_ir::{
-    Access, DType, Diagnostic, Literal, LoopVar, Node, NodeId, Op, ValueId, WriteMode,
-};
+use tilewright_ir::{Access, DType, Diagnostic, LoopVar, Node, NodeId, Op, ValueId, WriteMode};
 
 use super::expr::{C, guard};
 use super::function::Emitter;
@@ -179,11 +177,7 @@ impl Emitter<'_> {
 
     fn nonzero_fill(&self, op: &Op) -> Option<C> {
         let (Op::Load { fill, .. } | Op::Stage { fill, .. }) = op else { return None };
-        let is_zero = |fill| {
-            let zeros = [Literal::Float(0), Literal::Int(0), Literal::Bool(false)];
-            self.facts.kernel.literal(fill).is_some_and(|it| zeros.contains(&it))
-        };
-        fill.filter(|&fill| !is_zero(fill)).map(|fill| self.scalar(fill))
+        fill.filter(|&fill| !self.facts.kernel.is_zero(fill)).map(|fill| self.scalar(fill))
     }
 
     /// Declares an array like `wanted`, and loads into it. Gives its name, and how it was filled.

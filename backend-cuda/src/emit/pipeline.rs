@@ -226,6 +226,9 @@ impl<'a> Emitter<'a> {
 
     /// Ends the iteration that starts at `at`.
     pub(super) fn turn_pipeline(&mut self, pipeline: &Pipeline<'a>, counter: &Counter, at: &C) {
+        if pipeline.copies.nodes.iter().any(|&node| self.is_bulk_for_threads(node)) {
+            self.code.statement("tw::fence_async();");
+        }
         if pipeline.overlaps_dots() {
             let running = pipeline.overlapped.len();
             self.code.statement(format!("tw::wait_for_products<{running}>();"));

@@ -301,7 +301,7 @@ impl Emitter<'_> {
             };
             let name = format!("{}_staged", kernel.signature.params[buffer.tensor].name);
             let request =
-                (name, c_type(dtype).to_owned(), layout.bytes() * kernel.buffer_slots(id));
+                (name, c_type(dtype).to_owned(), layout.bytes() * kernel.buffers[id].slots);
             let array = match self.buffers.get(&kernel.buffer_home(id)) {
                 Some(home) => home.array.clone(),
                 None => self.allocate(Area::Buffers, vec![request]).remove(0),

@@ -99,7 +99,8 @@ impl Subject<'_> {
         for axis in kernel.axes.ids() {
             kernel.axes[axis].size = self.scheduled.kernel.axes[axis].size;
         }
-        Scheduled { kernel, ..self.scheduled.clone() }
+        let block_order = (0..kernel.grid.len()).collect();
+        Scheduled { kernel, block_order, group: None, ..self.scheduled.clone() }
     }
 
     fn compile(&self, entry: &Entry) -> (Module, Resources) {
@@ -187,7 +188,15 @@ impl Subject<'_> {
         };
         // SAFETY: the launch passed its checks, and `tensors` is not touched until the call returns.
         unsafe { tilewright_sim::sim::run(&self.as_written(), &checked(&on_host)) }.unwrap();
-        let outcome = self.launch(&mut device, &checked(&on_device), &context);
+        let launch = checked(&on_device);
+        let outcome = match self.scheduled.kernel.workspace().and_then(|it| it.extend(&launch)) {
+            None => self.launch(&mut device, &launch, &context),
+            Some(extended) => {
+                let counters = device.upload(&vec![0; extended.counter_bytes]).unwrap();
+                let partials = device.alloc(extended.partial_bytes as u64).unwrap();
+                extended.at(counters, partials, |launch| self.launch(&mut device, launch, &context))
+            }
+        };
 
         let named = params
             .iter()

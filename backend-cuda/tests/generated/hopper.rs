@@ -199,3 +199,30 @@ fn persistent_blocks_reuse_their_shared_memory() {
         run_on(target, "requires(N <= 1024)", &steps, softmax, &["M=5 N=1000", "M=3 N=7"]);
     }
 }
+
+/// The emulator does not ask for this fence, but a GPU may refill a slot under a load without it.
+#[test]
+fn threads_fence_their_reads_of_what_the_engine_refills() {
+    let fences = |warps: &str, more: &str| {
+        let steps =
+            format!("tile(m = 64, n = 32, k = 16), warps({warps}), {STAGED}, tma(a, b){more}");
+        let definition = scheduled("", &steps, HALF, H100);
+        let mut subject = subjects(&definition, H100).remove(0);
+        let mut count =
+            |shape| subject.run(shape, Strides::Aligned).counters.of_opcode("fence.proxy");
+        count("M=64 N=32 K=64") - count("M=64 N=32 K=48")
+    };
+    for more in ["", ", pipeline(k, stages = 2)", ", pipeline(k, stages = 2), warp_specialize"] {
+        assert!(fences("m = 2, n = 2", more) >= 4, "{more}");
+        assert_eq!(fences("m = 4", more), 0, "{more}");
+    }
+}
+
+#[test]
+fn the_parts_of_a_split_sum_take_the_engine() {
+    let steps = format!(
+        "tile(m = 64, n = 16, k = 16), split_reduction(k = 3), {STAGED}, pipeline(k, stages = 2), \
+         tma(a, b), warp_specialize, persistent"
+    );
+    run_wgmma(&steps, HALF, &["M=70 N=24 K=72", "M=64 N=16 K=64", "M=3 N=8 K=8"]);
+}

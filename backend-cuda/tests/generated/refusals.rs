@@ -24,6 +24,14 @@ const CHASE: &str = "fn chase(x: &Tensor<i64, N>, y: &mut Tensor<i64, N>) {
         y.store(n, at);
     }
 }";
+const PICK: &str =
+    "fn pick(x: &Tensor<f32, M, V>, at: &Tensor<i32, N>, y: &mut Tensor<f32, M, N>) {
+    for m in blocks(tiles(M)) {
+        for n in tiles(N) {
+            y.store((m, n), x.load_or((m, at.load(n)), 0.0));
+        }
+    }
+}";
 const FILL: &str = "fn fill(y: &mut Tensor<u8, M, N>) {
     for (m, n) in blocks((tiles(M), tiles(N))) {
         y.store((m, n), 1);
@@ -113,6 +121,16 @@ fn a_pipeline_needs_independent_copies_and_room() {
                 ],
             ),
             (HALF, "pipeline(k, stages = 2)", &["stages no tile"]),
+            (
+                HALF,
+                "stage(a), pipeline(k, stages = 2), stage(b), pipeline(k, stages = 2)",
+                &["`k` twice"],
+            ),
+            (
+                PICK,
+                "stage(x), pipeline(n, stages = 2), stage(at)",
+                &["an index of a pipelined copy"],
+            ),
             (HALF, "stage(a), pipeline(m, stages = 2)", &["variable of `blocks`"]),
             (HALF, "stage(a), pipeline(k, stages = 1)", &["from 2 to 8"]),
             (HALF, "stage(a), pipeline(k)", &["pipeline(k, stages = 3)"]),

@@ -179,3 +179,18 @@ fn infinities_survive_fast_math() {
         vec![("x", &[f64::NEG_INFINITY, f64::NEG_INFINITY, f64::NEG_INFINITY, 1.0, 2.0, -4.0])];
     subject.run("M=3 N=2", Strides::Aligned);
 }
+
+#[test]
+fn a_finite_mask_survives_fast_math() {
+    let kernel = "fn weigh(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>) {
+        for m in blocks(tiles(M)) {
+            let n = whole(N);
+            let row = x.load((m, n)) * 0.125;
+            y.store((m, n), (row - row.max_over(n)).exp());
+        }
+    }";
+    let definition = scheduled("requires(N <= 2)", "fast_math", kernel, A100);
+    let mut subject = subjects(&definition, A100).remove(0);
+    subject.contents = vec![("x", &[-1e30, -1e30, -1e10, -1e10])];
+    subject.run("M=2 N=2", Strides::Aligned);
+}

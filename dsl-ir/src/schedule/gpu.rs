@@ -117,11 +117,6 @@ impl Kernel {
         order.unwrap_or_else(|| self.buffers[buffer].ty.axes.clone())
     }
 
-    /// The slots that a staging buffer has: more than one if it is pipelined.
-    pub fn buffer_slots(&self, buffer: BufferId) -> u32 {
-        self.buffers[buffer].slots
-    }
-
     /// The first buffer whose room `buffer` can use, which may be itself. Loops that follow one
     /// another share the room for like tiles of one tensor, as the two loops of a `peel` do.
     pub fn buffer_home(&self, buffer: BufferId) -> BufferId {
@@ -137,7 +132,7 @@ impl Kernel {
                 AxisKind::Block | AxisKind::Whole => (Some(axis), None),
             };
             let sizes: Vec<_> = self.buffer_order(buffer).into_iter().map(size).collect();
-            (sizes, self.buffer_slots(buffer))
+            (sizes, self.buffers[buffer].slots)
         };
         let tensor = self.buffers[buffer].tensor;
         let mut alike: Vec<BufferId> = self.buffers.ids().collect();
@@ -243,7 +238,7 @@ impl Scheduled {
 
     /// The bytes of every slot of every staging buffer.
     pub fn buffer_bytes(&self) -> u64 {
-        let bytes = |id| self.slot_bytes(id).saturating_mul(self.kernel.buffer_slots(id).into());
+        let bytes = |id| self.slot_bytes(id).saturating_mul(self.kernel.buffers[id].slots.into());
         let homes = self.kernel.buffers.ids().filter(|&id| self.kernel.buffer_home(id) == id);
         homes.map(bytes).fold(0, u64::saturating_add)
     }

@@ -1,6 +1,6 @@
 //! What `fast_math` does on a GPU to a tile that is scaled, as the scores of a softmax are.
 //!
-//! `max(t * c)` becomes `max(t) * c` for a positive constant, and `exp(t * c - y)` becomes
+//! `max(t * c)` becomes `max(t) * c` for a positive constant, and for a dot `t`, `exp(t * c - y)` becomes
 //! `exp2(t * (c * log2 e) - y * log2 e)`: one multiply-add for each element, in place of three
 //! operations. It runs after all steps, because `peel` uncovers such tiles.
 
@@ -86,7 +86,10 @@ impl Before<'_> {
         let Op::Map(MapOp::Exp, operand) = op else { return None };
         let Op::Map(MapOp::Sub, terms) = self.kernel.op_of(operand[0])? else { return None };
         let ((tile, scale), shift) = (factors(self.kernel, terms[0])?, terms[1]);
-        if self.kernel.ty(shift).axes.len() >= self.kernel.ty(tile).axes.len() {
+        // The shift's rounding error stays in the exponent, and would be huge beside a finite mask
+        // such as -1e30. A dot's result has none.
+        let is_scores = matches!(self.kernel.op_of(tile), Some(Op::Dot { acc: None, .. }));
+        if !is_scores || self.kernel.ty(shift).axes.len() >= self.kernel.ty(tile).axes.len() {
             return None;
         }
         let (log2_e, least) = (self.constant(std::f32::consts::LOG2_E), self.constant(f32::MIN));

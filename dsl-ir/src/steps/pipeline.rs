@@ -176,7 +176,7 @@ pub(super) fn check_capacity(scheduled: &Scheduled, pos: Pos) -> Result<(), Diag
         scheduled.target.family(),
         words::bytes(capacity),
     );
-    let slots = words::distinct(kernel.buffers.ids().map(|buffer| kernel.buffer_slots(buffer)));
+    let slots = words::distinct(kernel.buffers.ids().map(|buffer| kernel.buffers[buffer].slots));
     let mut note = match slots[..] {
         [1] => stage::show_buffers(kernel),
         [stages] => format!("{stages} stages x ({})", stage::show_buffers(kernel)),
@@ -187,7 +187,7 @@ pub(super) fn check_capacity(scheduled: &Scheduled, pos: Pos) -> Result<(), Diag
         note += ", before padding";
     }
     let bytes_with = |most: u32| {
-        let bytes = |id| scheduled.slot_bytes(id) * u64::from(kernel.buffer_slots(id).min(most));
+        let bytes = |id| scheduled.slot_bytes(id) * u64::from(kernel.buffers[id].slots.min(most));
         kernel.buffers.ids().filter(|&id| kernel.buffer_home(id) == id).map(bytes).sum::<u64>()
     };
     let fewer = (2..MOST_STAGES).rev().find(|&stages| bytes_with(stages) <= capacity);

@@ -30,9 +30,22 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {
         let tensor = STEP.loaded_tensor(&scheduled.kernel, arg)?;
+        if is_loaded_ahead(&scheduled.kernel, tensor) {
+            let message =
+                format!("`{}` cannot be staged: it gives an index of a pipelined copy", arg.name);
+            return Err(Diagnostic::new(arg.pos, message)
+                .help(format!("remove `{}` from this step", arg.name)));
+        }
         stage_loads(&mut scheduled.kernel, tensor);
     }
     Ok(())
+}
+
+/// Whether the copies of a pipeline load `tensor`, to compute their indices.
+fn is_loaded_ahead(kernel: &Kernel, tensor: ParamId) -> bool {
+    let copies = kernel.ops().filter(|op| matches!(op, Op::Pipelined { .. })).flat_map(Op::regions);
+    let mut ahead = copies.flat_map(|copies| &copies.nodes).map(|&node| &kernel.nodes[node].op);
+    ahead.any(|op| matches!(op, Op::Load { access, .. } if access.tensor == tensor))
 }
 
 fn stage_loads(kernel: &mut Kernel, tensor: ParamId) {

@@ -7,7 +7,7 @@ use crate::{DType, Diagnostic, Op, Scheduled, StepCall};
 pub(super) static STEP: Step = Step {
     name: "tf32",
     example: "tf32",
-    effect: "Lets `tensor_cores` take f32 dots, by rounding their operands to ten bits of mantissa.",
+    effect: "Lets `tensor_cores` take f32 dots, with only ten bits of mantissa in their operands.",
     refused: "The target is before sm_80, `tensor_cores` is missing, or no dot multiplies two f32 matrices.",
     machines: &[MachineKind::Gpu],
     keywords: &[],
@@ -44,6 +44,6 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
         return Err(Diagnostic::new(call.pos, message)
             .help("remove this step, or limit the schedule with `when(..)`"));
     }
-    Ok("**Loses accuracy.** The operands of f32 dots are rounded to ten bits of mantissa."
+    Ok("**Loses accuracy.** The operands of f32 dots are rounded to ten bits of mantissa, or cut to them if `wgmma` reads them from shared memory."
         .to_owned())
 }

@@ -4,8 +4,8 @@
 use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, show_tile};
 use crate::schedule::LONGEST_BOX;
 use crate::{
-    Access, Arrangement, BufferId, CHUNK, Diagnostic, HOPPER, Kernel, Literal, Op, Scheduled,
-    Slope, StepArg, StepCall, ValueId,
+    Access, Arrangement, BufferId, CHUNK, Diagnostic, HOPPER, Kernel, Op, Scheduled, Slope,
+    StepArg, StepCall, ValueId,
 };
 
 const MOST_RANK: usize = 5;
@@ -93,8 +93,6 @@ pub(crate) fn obstacle(kernel: &Kernel, access: &Access, fill: Option<ValueId>) 
         }
         _ => false,
     };
-    let zeros = [Literal::Float(0), Literal::Int(0), Literal::Bool(false)];
-    let is_zero = |fill| kernel.literal(fill).is_some_and(|it| zeros.contains(&it));
     Some(if param.is_mutable() {
         "it is an output, and the engine does not see the block's stores in order".to_owned()
     } else if rank > MOST_RANK {
@@ -103,7 +101,7 @@ pub(crate) fn obstacle(kernel: &Kernel, access: &Access, fill: Option<ValueId>) 
         "each index must be a scalar, or an axis of its own plus a scalar".to_owned()
     } else if kernel.contiguous_axis(access).is_none() {
         "its last index must be an axis".to_owned()
-    } else if !fill.is_none_or(is_zero) {
+    } else if !fill.is_none_or(|fill| kernel.is_zero(fill)) {
         "the engine fills only with zeros".to_owned()
     } else {
         return None;

@@ -23,6 +23,7 @@ const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// addresses, since any thread may use them.
 pub(in crate::device) struct Real {
     device: CUdevice,
+    architecture: u32,
     context: usize,
     modules: Mutex<Vec<usize>>,
 }
@@ -82,7 +83,16 @@ impl Real {
         let (card, mut context) = (describe(device)?, ptr::null_mut());
         // SAFETY: the pointer is to a live handle.
         check("open the GPU", unsafe { cuda::cuDevicePrimaryCtxRetain(&mut context, device) })?;
-        Ok((Self { device, context: context.expose_provenance(), modules: Mutex::default() }, card))
+        let architecture = card.architecture;
+        Ok((
+            Self {
+                device,
+                architecture,
+                context: context.expose_provenance(),
+                modules: Mutex::default(),
+            },
+            card,
+        ))
     }
 
     /// Makes a call in this GPU's context, and leaves the thread's own as it was.
@@ -130,6 +140,14 @@ impl Real {
                 CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
             )
         })?;
+        // Some drivers set a bit that makes Blackwell fault near a small tensor. NVIDIA's advice, in
+        // the notes to driver 595.71.05, is to clear it.
+        let outer =
+            map.lengths[1..].iter().zip(&map.strides).map(|(len, stride)| (len - 1) * stride);
+        let spanned = outer.sum::<u64>() + map.lengths[0] * map.element_bytes;
+        if self.architecture >= 100 && spanned < 128 << 10 {
+            encoded.opaque[1] &= !(1 << 21);
+        }
         Ok(encoded)
     }
 }

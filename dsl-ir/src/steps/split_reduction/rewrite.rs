@@ -82,6 +82,27 @@ fn add_partial(kernel: &mut Kernel, sum: ValueId) -> (ParamId, Type) {
     (add_tensor(kernel, format!("{name}_parts"), ty.dtype, 1 + ty.axes.len()), ty)
 }
 
+impl Kernel {
+    /// The bounds of `looped`, or if `take_share` has narrowed it, those that it had: its tiles are
+    /// some of that range's.
+    pub fn bounds_before_split(&self, looped: &Loop) -> (ValueId, ValueId) {
+        let sides = |value: ValueId, wanted: MapOp| match self.op_of(value)? {
+            Op::Map(op, sides) if *op == wanted => Some((sides[0], sides[1])),
+            _ => None,
+        };
+        let original = || {
+            let ((lo, first), (same_lo, last)) =
+                (sides(looped.lo, MapOp::Add)?, sides(looped.hi, MapOp::Add)?);
+            let ((before, span), (_, same_span)) =
+                (sides(first, MapOp::Min)?, sides(last, MapOp::Min)?);
+            let is_share = sides(before, MapOp::Mul)?.1 == self.split.as_ref()?.part;
+            let (hi, _) = sides(sides(span, MapOp::Sub)?.0, MapOp::Max)?;
+            (is_share && (lo, span) == (same_lo, same_span)).then_some((lo, hi))
+        };
+        original().unwrap_or((looped.lo, looped.hi))
+    }
+}
+
 /// Narrows the loop to one part. Parts are whole tiles, so each tile is as it was; the last parts
 /// may be short or empty.
 fn take_share(kernel: &mut Kernel, node: NodeId, part: ValueId, parts: u32) {
