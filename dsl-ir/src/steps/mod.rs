@@ -106,7 +106,8 @@ impl MachineKind {
         }
     }
 
-    fn of(machine: Machine) -> Self {
+    /// The kind of `machine`.
+    pub fn of(machine: Machine) -> Self {
         match machine {
             Machine::Cpu => Self::Cpu,
             Machine::Gpu(_) => Self::Gpu,

@@ -6,7 +6,6 @@ mod memory;
 mod plans;
 mod printing;
 mod reference;
-mod simulator;
 
 use tilewright::prelude::*;
 use tilewright_tests::{Runner, runners};

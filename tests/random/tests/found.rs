@@ -1,0 +1,1 @@
+//! Faults that the random tests have found, each as a small kernel.

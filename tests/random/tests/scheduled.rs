@@ -1,0 +1,112 @@
+//! Drawn kernels under drawn schedules give what they give as written.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
+use tilewright_draw::{
+    Arguments, Drawn, Rng, Sizes, backend, draw_steps, parse, schedule, seeds, show_steps,
+};
+use tilewright_ir::steps::{MENU, MachineKind, Step};
+use tilewright_ir::{Definition, LoopVar, Scheduled, Target};
+
+use crate::trial::Trial;
+use crate::{SEEDS, each_seed};
+
+/// How many kernels a seed draws, at most, to find one that takes the step that it is after.
+const ATTEMPTS: u32 = 6;
+
+#[test]
+fn on_the_simulator() {
+    let seeds = seeds(SEEDS, 300);
+    let counts = run_all(seeds.clone(), Target::ALL, false);
+    // Or else the draw has lost its reach, or a new step needs kernels that the grammar lacks.
+    for step in MENU.iter().filter(|_| seeds.end - seeds.start >= 300) {
+        assert!(counts.contains_key(step.name), "no schedule had `{}`", step.name);
+    }
+}
+
+#[test]
+fn on_emulated_gpus() {
+    run_all(seeds(SEEDS, 6), &[Target::GTX_1080, Target::A100, Target::H100], true);
+}
+
+/// Gives the number of schedules that had each step.
+fn run_all(
+    seeds: std::ops::Range<u64>,
+    targets: &[Target],
+    emulates: bool,
+) -> BTreeMap<String, u32> {
+    let counts = Mutex::new(BTreeMap::new());
+    each_seed(seeds.clone(), |seed| {
+        let scheduled = run_one(seed, targets, emulates);
+        let steps = scheduled.steps.iter().map(|step| step.name.as_str());
+        for name in tilewright_ir::words::distinct(steps.chain([scheduled.target.name()])) {
+            *counts.lock().unwrap().entry(name.to_owned()).or_insert(0) += 1;
+        }
+    });
+    let counts = counts.into_inner().unwrap();
+    println!("{} kernels and schedules had no mismatch: {counts:?}", seeds.count());
+    counts
+}
+
+fn run_one(seed: u64, targets: &[Target], emulates: bool) -> Scheduled {
+    let rng = &mut Rng::with_seed(seed);
+    let (drawn, definition, scheduled) = draw(rng, targets, MENU[seed as usize % MENU.len()]);
+    let signature = &definition.variants[0].kernel.signature;
+    let (kernel, tiled) = (&scheduled.kernel, scheduled.kernel.loop_vars());
+    let has_tiny_tiles =
+        tiled.iter().any(|var| matches!(*var, LoopVar::Tiles(it) if kernel.size(it) < 8));
+    // The two launches mostly take the two paths of a GPU.
+    let launches = [true, false].map(|is_plain| {
+        let budget = if is_plain { 200_000 } else { 30_000 } / if has_tiny_tiles { 20 } else { 1 };
+        let extents = drawn.extents(rng, budget);
+        (Arguments::new(rng, signature, &extents, is_plain), extents)
+    });
+    let failure = |scheduled: &Scheduled| {
+        let trial = Trial::new(&definition, scheduled.clone(), emulates);
+        launches.iter().find_map(|(arguments, extents)| {
+            let outcome = catch_unwind(AssertUnwindSafe(|| trial.run(arguments)));
+            let failure = outcome.unwrap_or_else(|_| Err("it panics".to_owned())).err()?;
+            Some(format!("with {extents:?}, {failure}"))
+        })
+    };
+    let Some(mut message) = failure(&scheduled) else { return scheduled };
+
+    // The report leaves out the steps that the failure does not need.
+    let (target, mut steps) = (scheduled.target, scheduled.steps);
+    for place in (0..steps.len()).rev() {
+        let fewer = [&steps[..place], &steps[place + 1..]].concat();
+        let scheduled = schedule(&definition.variants[0].kernel, &fewer, target, &backend);
+        if let Some(still) = scheduled.as_ref().and_then(failure) {
+            (steps, message) = (fewer, still);
+        }
+    }
+    panic!("{}\nOn {target} under [{}] {message}", drawn.source("drawn", &[]), show_steps(&steps));
+}
+
+fn draw(rng: &mut Rng, targets: &[Target], wanted: &Step) -> (Drawn, Definition, Scheduled) {
+    let suits = |target: &&Target| wanted.machines.contains(&MachineKind::of(target.machine()));
+    let suited = Vec::from_iter(targets.iter().filter(suits).copied());
+    let targets = if suited.is_empty() { targets } else { &suited };
+    for attempt in 1.. {
+        let drawn = Drawn::new(rng, Sizes::Any);
+        let source = drawn.source("drawn", &[]);
+        // Most targets are GPUs, so the kind of machine is drawn first.
+        let kinds =
+            tilewright_ir::words::distinct(targets.iter().map(|it| MachineKind::of(it.machine())));
+        let kind = rng.choice(kinds).expect("there is a target");
+        let alike =
+            Vec::from_iter(targets.iter().filter(|it| MachineKind::of(it.machine()) == kind));
+        let (definition, target) = (parse(&source), *alike[rng.usize(..alike.len())]);
+        let drawing =
+            catch_unwind(AssertUnwindSafe(|| draw_steps(rng, &definition, target, wanted)));
+        let scheduled =
+            drawing.unwrap_or_else(|_| panic!("{source}\nScheduling for {target} panics"));
+        let will_do = |it: &Scheduled| attempt >= ATTEMPTS || it.step(wanted.name).is_some();
+        if let Some(scheduled) = scheduled.filter(will_do) {
+            return (drawn, definition, scheduled);
+        }
+    }
+    unreachable!("some kernel fits")
+}

@@ -1,0 +1,105 @@
+//! Runs a scheduled kernel on the simulator or the emulator, beside the kernel as written.
+
+use std::sync::Arc;
+
+use tilewright_cuda::device::{Buffer, Counters, DEFAULT_BUDGET, Gpu, Job, Operand, Stream};
+use tilewright_draw::{Arguments, Rng, backend, parse};
+use tilewright_ir::{Arg, Definition, Launch, Scheduled, Target, apply};
+use tilewright_sim::sim;
+
+/// A kernel with one variant, under one schedule.
+pub struct Trial<'a> {
+    definition: &'a Definition,
+    scheduled: Arc<Scheduled>,
+    /// An emulated GPU, if the kernel is to run there too.
+    stream: Option<Arc<Stream>>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(definition: &'a Definition, scheduled: Scheduled, emulates: bool) -> Self {
+        let open = || Gpu::emulated(scheduled.target).and_then(|gpu| Stream::new(&gpu));
+        let stream = emulates.then(|| open().unwrap_or_else(|error| panic!("{error}")));
+        Self { definition, scheduled: Arc::new(scheduled), stream }
+    }
+
+    /// Checks every byte that a launch leaves, and gives what the emulator counted.
+    pub fn run(&self, arguments: &Arguments) -> Result<Option<Counters>, String> {
+        let expected = self.simulate(&self.as_written(), arguments);
+        let expected = expected.map_err(|fault| format!("as written, {fault}"))?;
+        let simulated = self.simulate(&self.scheduled, arguments);
+        simulated.and_then(|it| it.compare(&expected)).map_err(|it| format!("on Sim, {it}"))?;
+        let Some(stream) = &self.stream else { return Ok(None) };
+        let emulated = self.emulate(stream, arguments);
+        emulated.and_then(|it| it.compare(&expected)).map_err(|it| format!("emulated, {it}"))?;
+        Ok(stream.counters())
+    }
+
+    /// The kernel with the schedule's tile sizes, but no step's rewrite and no simplification.
+    fn as_written(&self) -> Scheduled {
+        let mut kernel = self.definition.variants[0].kernel.clone();
+        for axis in kernel.axes.ids() {
+            kernel.axes[axis].size = self.scheduled.kernel.axes[axis].size;
+        }
+        let block_order = (0..kernel.grid.len()).collect();
+        Scheduled { kernel, block_order, group: None, ..(*self.scheduled).clone() }
+    }
+
+    fn launch<'b>(&self, args: &'b [Arg]) -> Launch<'b> {
+        self.definition.check_launch(&[], args).unwrap_or_else(|error| panic!("{error}")).1
+    }
+
+    fn simulate(&self, scheduled: &Scheduled, arguments: &Arguments) -> Result<Arguments, String> {
+        let mut arguments = arguments.clone();
+        let args = arguments.on_host();
+        // SAFETY: the launch has passed its checks, and nothing else uses `arguments` meanwhile.
+        unsafe { sim::run(scheduled, &self.launch(&args)) }.map_err(|fault| {
+            let line = self.definition.locations[fault.pos.0 as usize].line;
+            format!("line {line} fails: {}", fault.message)
+        })?;
+        Ok(arguments)
+    }
+
+    /// Each whole allocation goes to the GPU, so that it keeps its strides and its surroundings.
+    fn emulate(&self, stream: &Arc<Stream>, arguments: &Arguments) -> Result<Arguments, String> {
+        let (mut arguments, mut buffers) = (arguments.clone(), Vec::new());
+        let args = arguments.at(|tensor| {
+            buffers.push(Buffer::copy_of(stream, &tensor.bytes).unwrap());
+            buffers[buffers.len() - 1].address()
+        });
+        let job = Job {
+            definition: self.definition,
+            scheduled: &self.scheduled,
+            launch: &self.launch(&args),
+            operands: &vec![Operand { is_on_host: false, is_output: true }; args.len()],
+            budget: DEFAULT_BUDGET,
+            print: &|_, _| (),
+        };
+        // SAFETY: the launch has passed its checks, and its tensors lie in `buffers`.
+        unsafe { stream.run(&job) }.map_err(|error| error.to_string())?;
+        let tensors = arguments.tensors.iter_mut().filter(|tensor| !tensor.bytes.is_empty());
+        tensors.zip(buffers).for_each(|(tensor, buffer)| buffer.read(&mut tensor.bytes).unwrap());
+        Ok(arguments)
+    }
+}
+
+/// Runs `kernel`, which starts at `fn`, under `steps` on each of `shapes`, such as `M=3 from=1`. A
+/// GPU's launches are emulated too. Gives what the emulator counted for each shape.
+pub fn check(kernel: &str, steps: &str, target: Target, shapes: &[&str]) -> Vec<Option<Counters>> {
+    let definition = parse(&format!("#[kernel] #[schedule({steps})] {kernel}"));
+    let kernel = &definition.variants[0].kernel;
+    let scheduled = apply(kernel, &definition.schedules[0], target, &backend, &mut |_| ());
+    let scheduled = scheduled.unwrap_or_else(|refusal| panic!("{refusal}"));
+    let trial = Trial::new(&definition, scheduled, target.gpu().is_some());
+    let run = |shape: &&str| {
+        let pairs = shape.split_whitespace().filter_map(|pair| pair.split_once('='));
+        let given = Vec::from_iter(pairs.map(|(name, value)| (name, value.parse().unwrap())));
+        let run = |is_plain| {
+            let arguments =
+                Arguments::new(&mut Rng::with_seed(1), &kernel.signature, &given, is_plain);
+            trial.run(&arguments).unwrap_or_else(|it| panic!("[{steps}] with {shape}: {it}"))
+        };
+        run(false);
+        run(true)
+    };
+    shapes.iter().map(run).collect()
+}
