@@ -24,7 +24,7 @@ pub(super) fn check(kernel: &Kernel, nest: &[NodeId]) -> Result<(), Obstacle> {
         if !is_plain_sum(kernel, &uses, sum, next) {
             let name = kernel.values[sum].name.as_ref();
             let name = name.map_or("a value that it carries".to_owned(), |it| format!("`{it}`"));
-            let reason = format!("{name} is not a plain sum, which the loop only adds to");
+            let reason = format!("{name} is no plain sum, as the loop does more than add to it");
             return Err((reason, "remove this step"));
         }
     }
