@@ -6,7 +6,7 @@
 //! - Operands and results have the types that [`Op`] documents.
 //! - A loop's initial values, parameters, yields and results agree in type, and so do the yields
 //!   of both arms of an `if` and its results.
-//! - Pipelined copies come first in a loop's body, and use none of its carried values.
+//! - Pipelined copies come first in a loop's body, and use no carried value and no buffer.
 //! - Only `&mut` tensors are written, and an index has one `i64` for each of the tensor's axes.
 //!
 //! That accesses are in bounds and blocks independent is the business of the proofs. That waits
@@ -194,6 +194,8 @@ impl<'a> Verifier<'a> {
         let Some(Op::Pipelined { copies, .. }) = first else { return Ok(()) };
         let mut used = copies.nodes.iter().flat_map(|&node| self.kernel.nodes[node].op.operands());
         let is_carried = used.any(|value| looped.body.params.contains(&value));
+        let is_read = |&node: &NodeId| matches!(self.kernel.nodes[node].op, Op::Staged(_));
+        require(!copies.nodes.iter().any(is_read), "a pipelined copy reads a buffer")?;
         require(!is_carried, "a pipelined copy uses a carried value")
     }
 

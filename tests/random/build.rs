@@ -5,7 +5,6 @@ use std::path::Path;
 use std::{env, fs};
 
 use tilewright_draw::{Drawn, Rng, Sizes, draw_steps, parse, seeds, show_steps};
-use tilewright_ir::steps::MENU;
 use tilewright_ir::{Definition, Id, Target, alternatives};
 
 const SEEDS: &str = "TILEWRIGHT_COMPILED_SEEDS";
@@ -19,8 +18,7 @@ fn main() {
         let definition = parse(&drawn.source(&name, &[]));
         let mut attributes = Vec::new();
         for target in [Target::CPU, Target::A100] {
-            let wanted = MENU[rng.usize(..MENU.len())];
-            let scheduled = draw_steps(rng, &definition, target, wanted);
+            let scheduled = draw_steps(rng, &definition, target, None);
             // One kernel in four keeps its defaults, with all of their variants.
             let has_default = || {
                 alternatives(

@@ -10,7 +10,7 @@ pub(super) static STEP: Step = Step {
     name: "stage",
     example: "stage(a, b)",
     effect: "Copies a tensor's tiles to the scratchpad or shared memory before use; packs them on the CPU.",
-    refused: "No tile of the tensor is loaded, or the copies exceed the target's capacity.",
+    refused: "No tile of the tensor is loaded, it is an index of pipelined copies, or the copies exceed the target's capacity.",
     machines: EVERY_MACHINE,
     keywords: &[],
     repeats: true,

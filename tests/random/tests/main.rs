@@ -21,14 +21,10 @@ fn each_seed(seeds: Range<u64>, test: impl Fn(u64) + Sync) {
     let next = || seeds.lock().unwrap().next();
     let work = || {
         for seed in std::iter::from_fn(next) {
-            let start = std::time::Instant::now(); // TEMP
             if catch_unwind(AssertUnwindSafe(|| test(seed))).is_err() {
                 eprintln!("That was seed {seed}.\n");
                 failed.lock().unwrap().push(seed);
             }
-            if start.elapsed().as_secs() > 12 {
-                eprintln!("SLOW {seed} {:?}", start.elapsed());
-            } // TEMP
         }
     };
     let cores = thread::available_parallelism().map_or(1, usize::from);

@@ -14,7 +14,7 @@ use crate::trial::Trial;
 use crate::{SEEDS, each_seed};
 
 /// How many kernels a seed draws, at most, to find one that takes the step that it is after.
-const ATTEMPTS: u32 = 6;
+const ATTEMPTS: u32 = 12;
 
 #[test]
 fn on_the_simulator() {
@@ -37,17 +37,20 @@ fn run_all(
     targets: &[Target],
     emulates: bool,
 ) -> BTreeMap<String, u32> {
-    let counts = Mutex::new(BTreeMap::new());
+    let counts = Mutex::new((0, BTreeMap::new()));
     each_seed(seeds.clone(), |seed| {
         let scheduled = run_one(seed, targets, emulates);
         let steps = scheduled.steps.iter().map(|step| step.name.as_str());
+        let (passed, counts) = &mut *counts.lock().unwrap();
         for name in tilewright_ir::words::distinct(steps.chain([scheduled.target.name()])) {
-            *counts.lock().unwrap().entry(name.to_owned()).or_insert(0) += 1;
+            *counts.entry(name.to_owned()).or_insert(0) += 1;
+        }
+        *passed += 1;
+        if *passed % 50 == 0 || *passed == seeds.end - seeds.start {
+            println!("{passed} pairs have had no mismatch: {counts:?}");
         }
     });
-    let counts = counts.into_inner().unwrap();
-    println!("{} kernels and schedules had no mismatch: {counts:?}", seeds.count());
-    counts
+    counts.into_inner().unwrap().1
 }
 
 fn run_one(seed: u64, targets: &[Target], emulates: bool) -> Scheduled {
@@ -59,7 +62,7 @@ fn run_one(seed: u64, targets: &[Target], emulates: bool) -> Scheduled {
         tiled.iter().any(|var| matches!(*var, LoopVar::Tiles(it) if kernel.size(it) < 8));
     // The two launches mostly take the two paths of a GPU.
     let launches = [true, false].map(|is_plain| {
-        let budget = if is_plain { 200_000 } else { 30_000 } / if has_tiny_tiles { 20 } else { 1 };
+        let budget = if is_plain { 80_000 } else { 15_000 } / if has_tiny_tiles { 10 } else { 1 };
         let extents = drawn.extents(rng, budget);
         (Arguments::new(rng, signature, &extents, is_plain), extents)
     });
@@ -99,12 +102,12 @@ fn draw(rng: &mut Rng, targets: &[Target], wanted: &Step) -> (Drawn, Definition,
         let alike =
             Vec::from_iter(targets.iter().filter(|it| MachineKind::of(it.machine()) == kind));
         let (definition, target) = (parse(&source), *alike[rng.usize(..alike.len())]);
+        let wanted = Some(wanted).filter(|_| attempt <= ATTEMPTS);
         let drawing =
             catch_unwind(AssertUnwindSafe(|| draw_steps(rng, &definition, target, wanted)));
         let scheduled =
             drawing.unwrap_or_else(|_| panic!("{source}\nScheduling for {target} panics"));
-        let will_do = |it: &Scheduled| attempt >= ATTEMPTS || it.step(wanted.name).is_some();
-        if let Some(scheduled) = scheduled.filter(will_do) {
+        if let Some(scheduled) = scheduled {
             return (drawn, definition, scheduled);
         }
     }

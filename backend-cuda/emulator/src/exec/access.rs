@@ -1,10 +1,13 @@
 //! Every access to memory goes through here, and meets all the checks.
 
+use std::ops::Range;
+
 use super::{Machine, Run};
 use crate::error::Error;
 use crate::hazard::{Address, Hazard, HazardKind};
 use crate::memory::{Buffer, LOCAL_WINDOW, PARAM_WINDOW, Region, SHARED_WINDOW};
 use crate::program::Pointer;
+use crate::program::{Op, Place, Program, Slot, Transfer};
 use crate::race::{Cause, Clock, Conflict, Event};
 use crate::types::{Lanes, Scope, Space, lanes};
 
@@ -63,6 +66,29 @@ pub(super) fn reported(generic: u64) -> Address {
         Region::Global(_) => Address { space: Space::Global, address: generic },
         window => Address { space: window.space(), address: generic & 0xffff_ffff },
     }
+}
+
+/// The first unwritten byte of what the instruction at `pc` reads, leaving out the elements of a
+/// vector that go to registers which nothing reads. Compilers load three elements as four.
+#[cold]
+fn first_unwritten_in_use(
+    program: &Program,
+    pc: usize,
+    buffer: &Buffer,
+    range: Range<usize>,
+) -> Option<usize> {
+    let Op::Load(Transfer { ty, registers, .. }) = &program.code[pc].op else {
+        return buffer.first_unwritten(range);
+    };
+    let is_read = |slot: &Slot| {
+        let mut results = program.functions.iter().flat_map(|function| &function.results);
+        program.code.iter().any(|instruction| instruction.reads.contains(slot))
+            || results.any(|place| matches!(place, Place::Register(result) if result == slot))
+    };
+    registers.iter().zip(range.step_by(ty.bytes())).find_map(|(slot, start)| {
+        let unwritten = buffer.first_unwritten(start..start + ty.bytes());
+        unwritten.filter(|_| registers.len() == 1 || is_read(slot))
+    })
 }
 
 /// What an access met that need not stop the kernel at once.
@@ -179,6 +205,7 @@ impl Machine<'_, '_> {
     ) -> Result<Doubts, (Span, Trouble)> {
         let (event, start, writes) =
             (self.event(access), region.start(), access.mode != Mode::Read);
+        let (program, pc) = (self.grid.program, self.pc);
         let (grid, block, warp) = (&mut *self.grid, &mut *self.block, &mut *self.warp);
         let (buffer, shadow): (Option<&mut Buffer>, _) = match region {
             Region::Shared => (Some(&mut block.shared), Some(&mut block.shadow)),
@@ -209,8 +236,9 @@ impl Machine<'_, '_> {
             }
             // Compilers widen loads of local memory over padding.
             if access.mode != Mode::Write
-                && let Some(offset) = buffer.first_unwritten(range.clone())
+                && buffer.first_unwritten(range.clone()).is_some()
                 && !(region == Region::Local && buffer.any_written(range.clone()))
+                && let Some(offset) = first_unwritten_in_use(program, pc, buffer, range.clone())
             {
                 unwritten.get_or_insert(Span { address: start + offset as u64, ..span });
             }

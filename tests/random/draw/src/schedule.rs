@@ -50,13 +50,13 @@ pub fn schedule(
     applied.inspect_err(check).ok()
 }
 
-/// Draws steps that `target` accepts for the first variant, and tries hard to include `wanted`.
-/// Gives none if the kernel does not fit the target with them all dropped.
+/// Draws steps that `target` accepts for the first variant. Gives none if it finds no way to include
+/// a step that is `wanted`, or if the kernel does not fit the target even with no steps.
 pub fn draw_steps(
     rng: &mut Rng,
     definition: &Definition,
     target: Target,
-    wanted: &Step,
+    wanted: Option<&Step>,
 ) -> Option<Scheduled> {
     let (variant, unasked) = (&definition.variants[0], |_: &Scheduled| Ok(Vec::new()));
     let kernel = &variant.kernel;
@@ -70,24 +70,25 @@ pub fn draw_steps(
     };
     let is_here = |step: &&Step| step.machines.contains(&MachineKind::of(target.machine()));
     let menu: Vec<&Step> = MENU.iter().copied().filter(is_here).collect();
-    let keenness = pick(rng, &[0, 2, 2, 4, 4, 7]);
-    for (place, &step) in menu.iter().enumerate() {
-        let tries =
-            if step.name == wanted.name { 12 } else { 2 * u32::from(rng.u32(..8) < keenness) };
-        for nth in 0..tries {
+    let mut add = |rng: &mut Rng, step: &Step, tries: u32| {
+        for _ in 0..tries {
             let mut longer = steps.clone();
             let at = if rng.u32(..4) == 0 { rng.usize(..=steps.len()) } else { steps.len() };
-            longer.insert(at, call(rng, step, kernel));
-            // Some steps are legal only with one of their neighbours on the menu.
-            if nth % 2 == 1 {
-                let other = pick(rng, &menu[place.saturating_sub(2)..menu.len().min(place + 2)]);
-                longer.insert(at, call(rng, other, kernel));
-            }
+            longer.splice(at..at, with_needs(rng, step, &steps, kernel));
             if schedule(kernel, &longer, target, &unasked).is_some() {
                 steps = longer;
                 break;
             }
         }
+        steps.iter().any(|call| call.name == step.name)
+    };
+    if wanted.is_some_and(|wanted| !add(rng, wanted, 8)) {
+        return None;
+    }
+    let keenness = pick(rng, &[0, 2, 2, 4, 4, 7]);
+    for step in menu {
+        let tries = if rng.u32(..8) < keenness { 2 } else { 0 };
+        add(rng, step, tries);
     }
     // A backend takes much longer to ask, so it has only the last word.
     loop {
@@ -96,6 +97,24 @@ pub fn draw_steps(
             scheduled => return scheduled,
         }
     }
+}
+
+/// A call of `step`, after calls of the steps that it needs and that `steps` lacks. They name the
+/// same tensors.
+fn with_needs(rng: &mut Rng, step: &Step, steps: &[StepCall], kernel: &Kernel) -> Vec<StepCall> {
+    let (mut lacking, seed) = (vec![step.name], rng.u64(..));
+    for other in MENU.iter().rev().chain(MENU) {
+        if lacking.contains(&other.name) {
+            let is_lacking = |name: &&str| steps.iter().all(|call| call.name != *name);
+            lacking.extend(other.candidates.needs.iter().copied().filter(is_lacking));
+        }
+    }
+    let wanted = MENU.iter().filter(|other| lacking.contains(&other.name));
+    let draw = |other: &&Step| match other.example.contains("(a, b)") {
+        true => call(&mut Rng::with_seed(seed), other, kernel),
+        false => call(rng, other, kernel),
+    };
+    wanted.map(draw).collect()
 }
 
 fn arg(name: &str, value: Option<u64>) -> StepArg {

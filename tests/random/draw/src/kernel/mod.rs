@@ -19,7 +19,7 @@ const SHORT: [Extent; 2] = [Extent::Named("B", 3), Extent::Named("R", 4)];
 const BOUNDED: [Extent; 2] = [Extent::Named("D", 20), Extent::Named("E", 32)];
 
 /// The most elements that a kernel may touch however small its launch.
-const MOST_FIXED_WORK: f64 = 150_000.0;
+const MOST_FIXED_WORK: f64 = 80_000.0;
 
 /// What every kernel's module holds beside it.
 const HELPERS: &str = "    const STRIDE: usize = 2;
