@@ -10,6 +10,7 @@ use tilewright_cuda::nvrtc::Nvrtc;
 use tilewright_ir::{Definition, Target};
 
 use crate::output::{Failure, Report};
+use crate::replace::replace;
 use crate::selection::{KernelArgs, Selection, title};
 
 /// The path by which generated Rust reaches the CPU runtime from a user's crate.
@@ -115,15 +116,10 @@ pub fn write(path: &Path, code: &[u8], source: &Path) -> Result<(), String> {
     if fs::canonicalize(source).is_ok_and(|source| source == real) {
         return Err(format!("the output names the source file {}; choose another", path.display()));
     }
-    let replace = || {
-        // A device or a pipe can only be written in place.
-        if real.exists() && !real.is_file() {
-            return fs::write(&real, code);
-        }
-        let mut partial = real.clone().into_os_string();
-        partial.push(format!(".{}.partial", std::process::id()));
-        let written = fs::write(&partial, code).and_then(|()| fs::rename(&partial, &real));
-        written.inspect_err(|_| drop(fs::remove_file(&partial)))
-    };
-    replace().map_err(|error| format!("cannot write {}: {error}", path.display()))
+    // A device or a pipe can only be written in place.
+    if real.exists() && !real.is_file() {
+        return fs::write(&real, code)
+            .map_err(|error| format!("cannot write {}: {error}", path.display()));
+    }
+    replace(path, code, &|| Ok(()))
 }

@@ -1,7 +1,9 @@
 //! `cargo tilewright`, the command line of Tilewright.
 //!
-//! Each command is one module that gives a [`Report`] or a [`Failure`]. Both have a form for
+//! Each command is one module that gives a `Report` or a `Failure`. Both have a form for
 //! people and one for scripts, and `output` prints the one that was asked for.
+//!
+//! As a library, it lets you build the same program with [steps of your own](OwnStep).
 
 mod compare;
 mod doctor;
@@ -12,19 +14,25 @@ mod menu;
 mod output;
 mod pip;
 mod profile;
+mod replace;
 mod selection;
 mod settings;
 mod setup;
 mod source;
 mod target;
+mod tune;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+/// The IR that an [`OwnStep`] sees. It may change in any release.
+pub use tilewright_ir as ir;
 
 use crate::output::{Failure, Report};
 use crate::selection::KernelArgs;
+pub use crate::tune::OwnStep;
 
 /// The parser's limits assume a stack as large as rustc's, which a main thread may lack.
 const STACK_BYTES: usize = 16 << 20;
@@ -54,6 +62,10 @@ enum Command {
     Emit(emit::EmitArgs),
     /// Predict a kernel's time on a target, and say what limits it
     Profile(profile::ProfileArgs),
+    /// Search the menu for a launch's best schedule, and explain it or write it back
+    Tune(Box<tune::TuneArgs>),
+    /// Compare the searches with an exhaustive grid, by the cost model
+    TuneBench(tune::bench::BenchArgs),
     /// Compare the cost model with timings that were measured on real cards
     Compare(compare::CompareArgs),
     /// Print a target's figures as a target file, or check one
@@ -69,7 +81,7 @@ enum Command {
     },
 }
 
-fn run(command: &Command, json: bool) -> Result<Report, Failure> {
+fn run(command: &Command, own_steps: &[OwnStep], json: bool) -> Result<Report, Failure> {
     match command {
         Command::Setup => setup::run(),
         Command::Doctor => Ok(doctor::run()),
@@ -77,19 +89,22 @@ fn run(command: &Command, json: bool) -> Result<Report, Failure> {
         Command::Explain(kernel) => explain::run(kernel),
         Command::Emit(arguments) => emit::run(arguments, json),
         Command::Profile(arguments) => profile::run(arguments),
+        Command::Tune(arguments) => tune::run(arguments, own_steps, json),
+        Command::TuneBench(arguments) => tune::bench::run(arguments),
         Command::Compare(arguments) => compare::run(arguments),
         Command::Target { target } => target::run(target),
         Command::Emulate { case_dir } => emulate::run(case_dir),
     }
 }
 
-/// Runs the command that this process was given.
-pub fn main() -> ExitCode {
+/// Runs the command line in `words`, of which the first is the program's name, with `own_steps`
+/// added to what `tune` searches.
+pub fn main(words: impl IntoIterator<Item = OsString>, own_steps: Vec<OwnStep>) -> ExitCode {
     // Cargo passes the subcommand's own name first.
-    let words = std::env::args_os().enumerate();
+    let words = words.into_iter().enumerate();
     let words = words.filter(|(place, word)| *place != 1 || word != "tilewright");
     let Arguments { command, json } = Arguments::parse_from(words.map(|(_, word)| word));
-    let work = move || output::print(run(&command, json), json);
+    let work = move || output::print(run(&command, &own_steps, json), json);
     match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work) {
         Ok(worker) => worker.join().unwrap_or(ExitCode::FAILURE),
         Err(error) => output::print(Err(format!("cannot start a thread: {error}").into()), json),

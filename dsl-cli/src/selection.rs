@@ -57,13 +57,19 @@ impl Selection {
         Ok(Self { variants: variants.collect(), source, target, settings })
     }
 
-    /// The one launch that `--set` describes: its variant, the schedule that it gets, and its shapes.
-    pub fn launch(&self) -> Result<(&Variant, &Scheduled, Problem), Failure> {
+    /// The one launch that `--set` describes: its variant and its shapes.
+    pub fn problem(&self) -> Result<(&Variant, Problem), Failure> {
         if let [_, _, ..] = self.variants[..] {
             let labels = words::names(self.variants.iter().map(|(variant, _)| variant.label()));
             return Err(format!("choose one variant with `--set`; there are {labels}").into());
         }
-        let problem = self.settings.problem(&self.variants[0].0.kernel.signature)?;
+        let variant = &self.variants[0].0;
+        Ok((variant, self.settings.problem(&variant.kernel.signature)?))
+    }
+
+    /// That launch, with the schedule that it gets.
+    pub fn launch(&self) -> Result<(&Variant, &Scheduled, Problem), Failure> {
+        let (_, problem) = self.problem()?;
         let (variant, scheduled) = self.programs()?[0];
         Ok((variant, scheduled, problem))
     }

@@ -49,6 +49,12 @@ impl Settings {
         }))
     }
 
+    /// Whether these settings leave open what `pair` sets, or set it alike.
+    pub fn allows(&self, pair: &str, definition: &Definition) -> bool {
+        let other = Self::read(&[pair.to_owned()], definition).map(|it| it.0).unwrap_or_default();
+        other.iter().all(|(name, value)| self.0.get(name).is_none_or(|own| own == value))
+    }
+
     /// The launch that these values describe. The error names those that are missing.
     pub fn problem(&self, signature: &Signature) -> Result<Problem, String> {
         let value = |name: &str| match self.0.get(name) {

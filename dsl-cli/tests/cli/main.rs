@@ -4,6 +4,7 @@ mod emulate;
 mod kernels;
 #[cfg(target_os = "linux")]
 mod setup;
+mod tune;
 
 use std::path::Path;
 use std::process::Command;

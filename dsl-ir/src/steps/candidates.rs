@@ -9,7 +9,7 @@ pub struct Candidates {
     list: fn(&Scope<'_>) -> Vec<Candidate>,
     /// Steps without which it is refused.
     pub needs: &'static [&'static str],
-    /// Steps with which it is refused.
+    /// Steps with which it is refused, or which decide the same thing.
     pub excludes: &'static [&'static str],
 }
 

@@ -17,7 +17,7 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
-    candidates: Candidates::new(candidates).excluding(&["tensor_cores"]),
+    candidates: Candidates::new(candidates).excluding(&["tensor_cores", "warps"]),
     apply,
     check,
 };

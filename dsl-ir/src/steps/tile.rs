@@ -23,11 +23,13 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     let (kernel, machine) = (&scope.kernel, scope.machine());
     let is_in_a_dot =
         |axis| kernel.dots().iter().any(|(dot, _)| kernel.axes_of(&dot.operands()).contains(&axis));
+    let is_in_a_result = |axis| kernel.dots().iter().any(|(_, result)| result.contains(&axis));
     let mut offers = Vec::new();
     for (name, var) in scope.named(kernel.loop_vars()) {
         let LoopVar::Tiles(axis) = var else { continue };
         let main = match (machine, scope.has_product() && is_in_a_dot(axis)) {
-            (MachineKind::Gpu, true) => 16..=256,
+            (MachineKind::Gpu, true) if is_in_a_result(axis) => 32..=256,
+            (MachineKind::Gpu, true) => 16..=128,
             (MachineKind::Gpu, false) => 1..=8192,
             (_, true) => 32..=2048,
             (_, false) => 1..=16384,

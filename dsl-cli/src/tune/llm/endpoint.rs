@@ -1,0 +1,236 @@
+//! A client for OpenAI's Chat Completions API, which many servers speak.
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use clap::Args;
+use serde_json::{Value, json};
+use ureq::Agent;
+use ureq::http::Uri;
+
+use crate::tune::workers::is_interrupted;
+
+const URL_VARIABLE: &str = "TILEWRIGHT_LLM_URL";
+const MODEL_VARIABLE: &str = "TILEWRIGHT_LLM_MODEL";
+const KEY_VARIABLE: &str = "TILEWRIGHT_LLM_KEY";
+
+const ATTEMPTS: u32 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+const MOST_REPLY_BYTES: u64 = 4 << 20;
+/// The limit on a reply doubles whenever one is cut off.
+const REPLY_TOKENS: [u32; 2] = [1024, 16384];
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Args)]
+#[command(next_help_heading = "For `--search llm`")]
+pub struct EndpointArgs {
+    /// An OpenAI-compatible base URL, with its `/v1` [env: TILEWRIGHT_LLM_URL; the key is
+    /// TILEWRIGHT_LLM_KEY]
+    #[arg(long, value_name = "URL")]
+    llm_url: Option<String>,
+    /// The model to ask for [env: TILEWRIGHT_LLM_MODEL]
+    #[arg(long, value_name = "NAME")]
+    llm_model: Option<String>,
+    /// How long to wait for one reply
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    llm_timeout: u64,
+}
+
+pub struct Endpoint {
+    agent: Agent,
+    url: String,
+    /// What messages call it. A URL's other parts may hold secrets.
+    host: String,
+    model: Option<String>,
+    key: Option<String>,
+    timeout: u64,
+    tokens: u32,
+    /// Whether the server has refused a request with the API's newer fields.
+    is_old: bool,
+}
+
+pub enum Reply {
+    Text(String),
+    CutOff,
+    /// The model or a filter would not answer.
+    Declined,
+}
+
+struct Response {
+    status: u16,
+    retry_after: Option<Duration>,
+    body: String,
+}
+
+impl Endpoint {
+    pub fn new(arguments: &EndpointArgs) -> Result<Self, String> {
+        let variable =
+            |name| env::var(name).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
+        let base =
+            arguments.llm_url.clone().or_else(|| variable(URL_VARIABLE)).ok_or_else(|| {
+                format!("`--search llm` needs an endpoint: give `--llm-url` or set {URL_VARIABLE}")
+            })?;
+        let (path, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+        let path = path.trim_end_matches('/').trim_end_matches("/chat/completions");
+        let url = format!("{path}/chat/completions{query}");
+        let uri =
+            url.parse::<Uri>().ok().filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
+        let host = uri.as_ref().and_then(Uri::host);
+        let host =
+            host.ok_or("the endpoint must be a URL that starts with `http://` or `https://`")?;
+        // A redirect would send the kernel to a host that the user did not name.
+        let mut config = Agent::config_builder().http_status_as_error(false).max_redirects(0);
+        config = config.timeout_global(Some(Duration::from_secs(arguments.llm_timeout)));
+        if ["localhost", "127.0.0.1", "[::1]"].contains(&host) {
+            config = config.proxy(None);
+        }
+        let port = uri.as_ref().and_then(Uri::port).map(|port| format!(":{port}"));
+        Ok(Self {
+            agent: config.build().into(),
+            host: format!("{host}{}", port.unwrap_or_default()),
+            model: arguments.llm_model.clone().or_else(|| variable(MODEL_VARIABLE)),
+            key: variable(KEY_VARIABLE),
+            timeout: arguments.llm_timeout,
+            tokens: REPLY_TOKENS[0],
+            is_old: false,
+            url,
+        })
+    }
+
+    /// The server's `text` on one line, without the key or anything that steers a terminal.
+    pub fn quote(&self, text: &str, most_characters: usize) -> String {
+        let text = self.key.as_ref().map_or(text.to_owned(), |key| text.replace(key, "[key]"));
+        let words = text
+            .split(|it: char| it.is_whitespace() || it.is_control())
+            .filter(|it| !it.is_empty());
+        Vec::from_iter(words).join(" ").chars().take(most_characters).collect()
+    }
+
+    /// Asks for a reply that follows `schema`. Gives `None` on Ctrl-C.
+    pub fn ask(
+        &mut self,
+        messages: &[Value],
+        schema: &Value,
+        seed: u64,
+    ) -> Result<Option<Reply>, String> {
+        let mut attempt = 1;
+        loop {
+            let Some(response) = self.send(self.request(messages, schema, seed)) else {
+                return Ok(None);
+            };
+            let (problem, is_passing, retry_after) = match response {
+                Ok(Response { status: 200..300, body, .. }) => return self.read(&body).map(Some),
+                Ok(Response { status: 400 | 422, .. }) if !self.is_old => {
+                    self.is_old = true;
+                    continue;
+                }
+                Ok(response) => {
+                    let (problem, is_passing) = self.explain(&response);
+                    (problem, is_passing, response.retry_after)
+                }
+                Err(ureq::Error::Timeout(_)) => {
+                    // Each try may be billed and has cost a long wait, so there is only one more.
+                    (
+                        format!("gave no reply in {} s; see `--llm-timeout`", self.timeout),
+                        attempt < 2,
+                        None,
+                    )
+                }
+                Err(error) => {
+                    let is_passing =
+                        matches!(error, ureq::Error::Io(_) | ureq::Error::ConnectionFailed);
+                    (
+                        format!("cannot be reached: {}", self.quote(&error.to_string(), 300)),
+                        is_passing,
+                        None,
+                    )
+                }
+            };
+            let backoff = (FIRST_PAUSE * (1 << (attempt - 1))).mul_f64(1.0 + fastrand::f64() / 2.0);
+            let pause = retry_after.unwrap_or(backoff);
+            if !is_passing || attempt == ATTEMPTS || pause > LONGEST_PAUSE {
+                let tries = if attempt > 1 { format!(" ({attempt} tries)") } else { String::new() };
+                return Err(format!("the endpoint at {} {problem}{tries}", self.host));
+            }
+            let paused = Instant::now();
+            while paused.elapsed() < pause && !is_interrupted() {
+                thread::sleep(POLL);
+            }
+            attempt += 1;
+        }
+    }
+
+    fn request(&self, messages: &[Value], schema: &Value, seed: u64) -> String {
+        let mut request = json!({ "messages": messages });
+        if let Some(model) = &self.model {
+            request["model"] = model.as_str().into();
+        }
+        if self.is_old {
+            request["max_tokens"] = self.tokens.into();
+        } else {
+            let format = json!({ "name": "plan", "strict": true, "schema": schema });
+            request["response_format"] = json!({ "type": "json_schema", "json_schema": format });
+            request["max_completion_tokens"] = self.tokens.into();
+            request["seed"] = (seed % (1 << 31)).into();
+        }
+        request.to_string()
+    }
+
+    /// Posts on another thread, so that Ctrl-C need not wait for the server.
+    fn send(&self, body: String) -> Option<Result<Response, ureq::Error>> {
+        let mut request = self.agent.post(&self.url).content_type("application/json");
+        if let Some(key) = &self.key {
+            request = request.header("Authorization", format!("Bearer {key}"));
+        }
+        let post = move || {
+            let mut response = request.send(body)?;
+            let seconds =
+                |name| response.headers().get(name)?.to_str().ok()?.trim().parse::<f64>().ok();
+            let pause = seconds("retry-after-ms").map(|it| it / 1e3).or(seconds("retry-after"));
+            let retry_after = pause.and_then(|it| Duration::try_from_secs_f64(it).ok());
+            let body = response.body_mut().with_config().limit(MOST_REPLY_BYTES).read_to_vec()?;
+            let body = String::from_utf8_lossy(&body).into();
+            Ok(Response { status: response.status().as_u16(), retry_after, body })
+        };
+        let (sender, receiver) = channel();
+        (!is_interrupted()).then(|| thread::spawn(move || drop(sender.send(post()))))?;
+        loop {
+            match receiver.recv_timeout(POLL) {
+                Err(RecvTimeoutError::Timeout) if !is_interrupted() => {}
+                received => return received.ok(),
+            }
+        }
+    }
+
+    /// What is wrong, and whether it may pass.
+    fn explain(&self, Response { status, body, .. }: &Response) -> (String, bool) {
+        let error = &serde_json::from_str::<Value>(body).unwrap_or_default()["error"];
+        let message = self.quote(error["message"].as_str().or(error.as_str()).unwrap_or(body), 300);
+        let is_spent = [&error["code"], &error["type"]].contains(&&json!("insufficient_quota"));
+        let help = match status {
+            401 | 403 => format!("\nhelp: check the key in {KEY_VARIABLE}"),
+            300..=399 | 404 => "\nhelp: check `--llm-url` and `--llm-model`".to_owned(),
+            _ => String::new(),
+        };
+        let is_passing = matches!(status, 408 | 409 | 429 | 500..) && !is_spent;
+        (format!("answered with status {status}: {message}{help}"), is_passing)
+    }
+
+    fn read(&mut self, body: &str) -> Result<Reply, String> {
+        let choice = &serde_json::from_str::<Value>(body).unwrap_or_default()["choices"][0];
+        if !choice["message"].is_object() {
+            let (host, body) = (&self.host, self.quote(body, 200));
+            return Err(format!("the endpoint at {host} sent no chat completion, but: {body}"));
+        }
+        Ok(match (choice["finish_reason"].as_str(), choice["message"]["content"].as_str()) {
+            (Some("length"), _) => {
+                self.tokens = (2 * self.tokens).min(REPLY_TOKENS[1]);
+                Reply::CutOff
+            }
+            (Some("content_filter"), _) | (_, None) => Reply::Declined,
+            (_, Some(text)) => Reply::Text(text.to_owned()),
+        })
+    }
+}

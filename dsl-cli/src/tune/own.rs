@@ -1,0 +1,88 @@
+//! Steps that a user adds to a search.
+
+use std::fmt;
+
+use tilewright_ir::{Kernel, Target, verify};
+
+use super::search::Named;
+use super::spelling::read_steps;
+use super::task::Task;
+
+type Expand = dyn Fn(&Kernel, Target) -> Vec<String> + Send;
+type Rewrite = dyn Fn(&mut Kernel) -> Result<(), String> + Send;
+
+/// A step that is not on the menu, for [`main`](crate::main).
+pub struct OwnStep {
+    name: String,
+    kind: Kind,
+}
+
+enum Kind {
+    Expanding(Box<Expand>),
+    Rewriting(Box<Rewrite>),
+}
+
+impl OwnStep {
+    /// A step that stands for steps of the menu. `expand` gives each way to take it as an attribute
+    /// would list it, such as `tile(m = 96, n = 96), stage(a, b)`, or none where it does not apply.
+    ///
+    /// A search takes each as one move, and a winner that has it can be written.
+    pub fn expanding(
+        name: impl Into<String>,
+        expand: impl Fn(&Kernel, Target) -> Vec<String> + Send + 'static,
+    ) -> Self {
+        Self { name: name.into(), kind: Kind::Expanding(Box::new(expand)) }
+    }
+
+    /// A step that rewrites the IR before any other, or says why it does not apply. **The IR is
+    /// unstable, and so is this.**
+    ///
+    /// The result must pass the verifier, and match the original kernel on `Sim`. It is tuned with
+    /// the cost model and reported, but it runs nowhere else and is never written.
+    pub fn rewriting(
+        name: impl Into<String>,
+        rewrite: impl Fn(&mut Kernel) -> Result<(), String> + Send + 'static,
+    ) -> Self {
+        Self { name: name.into(), kind: Kind::Rewriting(Box::new(rewrite)) }
+    }
+}
+
+impl fmt::Debug for OwnStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("OwnStep").field(&self.name).finish()
+    }
+}
+
+/// What `steps` expand to.
+pub fn bundles(steps: &[OwnStep], task: &Task) -> Result<Named, String> {
+    let mut bundles = Vec::new();
+    for OwnStep { name, kind } in steps {
+        let Kind::Expanding(expand) = kind else { continue };
+        for text in expand(task.kernel(), task.target) {
+            let steps =
+                read_steps(&text).map_err(|reason| format!("in the step `{name}`: {reason}"))?;
+            bundles.push((name.clone(), steps));
+        }
+    }
+    Ok(bundles)
+}
+
+/// The task after each of the `steps` that rewrite, or why there is none.
+pub fn rewritten<'a>(steps: &'a [OwnStep], task: &Task) -> Vec<(&'a str, Result<Task, String>)> {
+    let after = |rewrite: &Rewrite| {
+        let mut changed = task.clone();
+        let (kernel, original) = (&mut changed.variant.kernel, task.kernel());
+        rewrite(kernel)?;
+        // `Sim` trusts a launch to match the signature.
+        if kernel.signature != original.signature || kernel.split != original.split {
+            return Err("it changes the kernel's signature".to_owned());
+        }
+        verify(kernel).map_err(|invalid| format!("the verifier refuses it: {invalid}"))?;
+        Ok(changed)
+    };
+    let rewrites = steps.iter().filter_map(|step| match &step.kind {
+        Kind::Rewriting(rewrite) => Some((step.name.as_str(), after(rewrite))),
+        Kind::Expanding(_) => None,
+    });
+    rewrites.collect()
+}

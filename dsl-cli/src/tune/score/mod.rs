@@ -1,0 +1,132 @@
+//! Measured times.
+
+mod cpu;
+mod gpu;
+mod toolchain;
+
+use std::collections::HashMap;
+
+use tilewright_ir::{Machine, Scheduled, Target};
+
+use super::data::Data;
+use super::task::{Task, fingerprint};
+
+/// A sample repeats its launch until it takes about this long.
+const SAMPLE_SECONDS: f64 = 0.002;
+const MOST_LAUNCHES: f64 = 64.0;
+/// The turns that each candidate gets in a search, and each finalist after it.
+const ROUNDS: [usize; 2] = [7, 41];
+/// No round starts once the first three have taken this many seconds for each program.
+const PATIENCE: [f64; 2] = [0.5, 3.0];
+/// A candidate this many times slower than the fastest of its batch gets no further turns.
+const FAR_BEHIND: f64 = 2.0;
+
+/// What runs programs. Each is known by the place at which it was loaded.
+trait Device {
+    fn name(&self) -> String;
+
+    /// Compiles `programs`, and gives each a place or says why it has none.
+    fn load(&mut self, programs: &[&Scheduled]) -> Result<Vec<Result<usize, String>>, String>;
+
+    /// The seconds of that many launches of the task, on data of the device's own.
+    fn time(&mut self, program: usize, launches: u32) -> Result<f64, String>;
+
+    fn run(&mut self, program: usize, data: &mut Data) -> Result<(), String>;
+}
+
+pub struct Stopwatch {
+    device: Box<dyn Device>,
+    loaded: HashMap<u64, Result<usize, String>>,
+    /// A program that is timed with every batch, and its first time. A machine's speed drifts, and
+    /// scores are scaled to undo that.
+    anchor: Option<(usize, f64)>,
+}
+
+impl Stopwatch {
+    /// Whether this machine can run `target`.
+    pub fn is_present(target: Target) -> bool {
+        target == Target::CPU || target.gpu().is_some() && gpu::find(target).is_ok()
+    }
+
+    /// For the processor, or a card that runs the task's target. The error says why there is none.
+    pub fn open(task: &Task) -> Result<Self, String> {
+        let device: Box<dyn Device> = match task.target.machine() {
+            Machine::Cpu if task.target == Target::CPU => Box::new(cpu::Cpu::new(task)?),
+            Machine::Gpu(_) => Box::new(gpu::Card::open(task)?),
+            _ => return Err(format!("nothing here can run {}", task.target)),
+        };
+        Ok(Self { device, loaded: HashMap::new(), anchor: None })
+    }
+
+    pub fn name(&self) -> String {
+        self.device.name()
+    }
+
+    fn load(&mut self, programs: &[&Scheduled]) -> Result<Vec<Result<usize, String>>, String> {
+        let mut new = programs.to_vec();
+        new.retain(|it| !self.loaded.contains_key(&fingerprint(it)));
+        if !new.is_empty() {
+            self.loaded.extend(new.iter().map(|it| fingerprint(it)).zip(self.device.load(&new)?));
+        }
+        Ok(programs.iter().map(|it| self.loaded[&fingerprint(it)].clone()).collect())
+    }
+
+    /// The seconds of each of a search's `programs`, or why it cannot run.
+    pub fn score(&mut self, programs: &[&Scheduled]) -> Result<Vec<Result<f64, String>>, String> {
+        let loaded = self.load(programs)?;
+        let mut places = Vec::from_iter(loaded.iter().flatten().copied());
+        if places.is_empty() {
+            return Ok(loaded.into_iter().map(|it| it.map(|_| 0.0)).collect());
+        }
+        places.extend(self.anchor.map(|(place, _)| place));
+        let seconds = self.take_turns(&places, false)?;
+        let drift = self.anchor.map_or(1.0, |(place, first)| first / seconds[&place]);
+        let fastest = seconds.iter().min_by(|a, b| a.1.total_cmp(b.1));
+        self.anchor = fastest.map(|(&place, seconds)| (place, seconds * drift));
+        Ok(loaded.into_iter().map(|it| it.map(|place| seconds[&place] * drift)).collect())
+    }
+
+    /// The seconds of each finalist, from many more turns.
+    pub fn compare(&mut self, programs: &[&Scheduled]) -> Result<Vec<f64>, String> {
+        let places = self.load(programs)?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let seconds = self.take_turns(&places, true)?;
+        Ok(places.iter().map(|place| seconds[place]).collect())
+    }
+
+    pub fn run(&mut self, scheduled: &Scheduled, data: &mut Data) -> Result<(), String> {
+        let place = self.load(&[scheduled])?.remove(0)?;
+        self.device.run(place, data)
+    }
+
+    /// The lower quartile of each program's samples, since noise only ever adds time.
+    fn take_turns(
+        &mut self,
+        places: &[usize],
+        is_final: bool,
+    ) -> Result<HashMap<usize, f64>, String> {
+        let mut samples = Vec::new();
+        for place in tilewright_ir::words::distinct(places.iter().copied()) {
+            let launches = (SAMPLE_SECONDS / self.device.time(place, 1)?).clamp(1.0, MOST_LAUNCHES);
+            samples.push((place, launches as u32, Vec::<f64>::new()));
+        }
+        let least = |times: &[f64]| times.iter().copied().fold(f64::INFINITY, f64::min);
+        let patience = PATIENCE[usize::from(is_final)] * samples.len() as f64;
+        let started = std::time::Instant::now();
+        for round in 0..ROUNDS[usize::from(is_final)] {
+            if round >= 3 && started.elapsed().as_secs_f64() > patience {
+                break;
+            }
+            let fastest = least(&Vec::from_iter(samples.iter().map(|it| least(&it.2))));
+            for (place, launches, times) in &mut samples {
+                if round < 2 || least(times) < FAR_BEHIND * fastest {
+                    times.push(self.device.time(*place, *launches)? / f64::from(*launches));
+                }
+            }
+        }
+        let quartiles = samples.into_iter().map(|(place, _, mut times)| {
+            times.sort_by(f64::total_cmp);
+            (place, times[times.len() / 4])
+        });
+        Ok(quartiles.collect())
+    }
+}

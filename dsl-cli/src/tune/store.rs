@@ -1,0 +1,47 @@
+//! The tuner's files: lists of JSON records with a format version, replaced whole.
+
+use std::env;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tilewright_cuda::device::CACHE_VARIABLE;
+
+use crate::replace::replace;
+
+const FORMAT: u32 = 1;
+
+/// Where the tuner keeps what it can make again; `None` if the user has turned that off.
+pub fn cache_folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let folder = match variable(CACHE_VARIABLE) {
+        Some(folder) => Some(folder).filter(|folder| folder != Path::new("off")),
+        None => variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" })
+            .or_else(|| Some(env::home_dir()?.join(".cache")))
+            .map(|caches| caches.join("tilewright")),
+    };
+    std::path::absolute(folder?.join("tuning")).ok()
+}
+
+/// The records in a file; none if there is no file.
+pub fn read(path: &Path) -> Result<Vec<Value>, String> {
+    let refuse = |reason: String| format!("cannot read {}: {reason}", path.display());
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        read => read.map_err(|error| refuse(error.to_string()))?,
+    };
+    let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| refuse(format!("it is not JSON: {error}")))?;
+    match file["records"].as_array() {
+        Some(records) if file["format"] == FORMAT => Ok(records.clone()),
+        _ => Err(refuse(format!("it is not a list of records in format {FORMAT}"))),
+    }
+}
+
+/// Writes one record to a line, so that a change is a small diff.
+pub fn write(path: &Path, records: &[Value]) -> Result<(), String> {
+    let lines = Vec::from_iter(records.iter().map(|record| format!("  {record}"))).join(",\n");
+    let text = format!("{{\"format\": {FORMAT}, \"records\": [\n{lines}\n]}}\n");
+    replace(path, text.as_bytes(), &|| Ok(()))
+}

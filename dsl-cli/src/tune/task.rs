@@ -1,0 +1,148 @@
+//! What is tuned: one launch of one variant on one target.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use tilewright_ir::{
+    Arg, DType, Definition, Diagnostic, Id, Kernel, Machine, Op, Pos, Schedule, Scheduled, StepArg,
+    StepCall, Target, Variant, alternatives, apply, words,
+};
+use tilewright_model::{Problem, predict};
+
+use crate::output::Failure;
+use crate::selection::{Selection, backend};
+
+/// The extents that no variant fixes, and the integer scalars.
+pub type Values = BTreeMap<String, i64>;
+
+#[derive(Clone)]
+pub struct Task {
+    pub definition: Definition,
+    pub variant: Variant,
+    pub target: Target,
+    pub problem: Problem,
+    pub values: Values,
+}
+
+impl Task {
+    pub fn new(selection: &Selection) -> Result<Self, Failure> {
+        let (variant, problem) = selection.problem()?;
+        let (signature, launch) = (&variant.kernel.signature, problem.launch());
+        let extents = signature.extents.iter().filter(|(_, extent)| extent.fixed.is_none());
+        let extents = extents.map(|(id, it)| (it.name.clone(), launch.extents[id.index()]));
+        let scalars = signature.params.iter().zip(launch.args).filter_map(|((_, param), arg)| {
+            let &Arg::Scalar(dtype, value) = arg else { return None };
+            (!dtype.is_float()).then(|| (param.name.clone(), value as i64))
+        });
+        Ok(Self {
+            definition: selection.source.definition.clone(),
+            variant: variant.clone(),
+            target: selection.target,
+            values: extents.chain(scalars).collect(),
+            problem,
+        })
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.variant.kernel
+    }
+
+    /// Refuses a launch that there is no sense in timing.
+    pub fn check_tunable(&self) -> Result<(), String> {
+        let (name, kernel) = (&self.definition.name, self.kernel());
+        if kernel.ops().any(|op| matches!(op, Op::Print(_))) {
+            return Err(format!("`{name}` prints; remove its `println!` before tuning it"));
+        }
+        match self.problem.launch().grid[..kernel.grid.len()].iter().any(|(lo, hi)| lo == hi) {
+            true => Err(format!("with the values in `--set`, `{name}` has no block to run")),
+            false => Ok(()),
+        }
+    }
+
+    /// The names in `values` that are extents, in the signature's order.
+    pub fn open_extents(&self) -> Vec<&str> {
+        let extents = self.kernel().signature.extents.iter().map(|(_, extent)| extent);
+        extents.filter(|it| it.fixed.is_none()).map(|it| it.name.as_str()).collect()
+    }
+
+    /// The launch with other values, if the kernel accepts them.
+    pub fn problem_at(&self, values: &Values) -> Option<Problem> {
+        Problem::new(&self.kernel().signature, |name| values.get(name).copied()).ok()
+    }
+
+    /// The variant and the values, as `--set` takes them.
+    pub fn settings(&self) -> Vec<String> {
+        let bindings = self.variant.bindings.iter().map(|(name, value)| format!("{name}={value}"));
+        let params = self.kernel().signature.params.iter().map(|(_, param)| param);
+        let truths = Vec::from_iter(params.filter(|it| it.dtype == DType::Bool).map(|it| &it.name));
+        let values = self.values.iter().map(|(name, value)| match truths.contains(&name) {
+            true => format!("{name}={}", *value != 0),
+            false => format!("{name}={value}"),
+        });
+        bindings.chain(values).collect()
+    }
+
+    /// Applies `steps`. A GPU's backend is not asked, since the model makes its checks too.
+    pub fn apply(&self, steps: Vec<StepCall>) -> Result<Scheduled, Diagnostic> {
+        let schedule = Schedule { steps, ..Schedule::default() };
+        let check = |scheduled: &Scheduled| match self.target.machine() {
+            Machine::Cpu => backend(scheduled),
+            _ => Ok(Vec::new()),
+        };
+        apply(self.kernel(), &schedule, self.target, &check, &mut |_| ())
+    }
+
+    pub fn predict(&self, scheduled: &Scheduled) -> Result<f64, String> {
+        predict(scheduled, &self.problem).map(|it| it.seconds).map_err(|it| it.message)
+    }
+
+    /// What launches choose among as the source stands. Empty if nothing fits the target.
+    pub fn programs(&self) -> Vec<Scheduled> {
+        alternatives(&self.definition, &self.variant, self.target, &backend).unwrap_or_default()
+    }
+
+    /// What this launch runs as the source stands.
+    pub fn current(&self) -> Option<Scheduled> {
+        self.programs().into_iter().find(|it| self.problem.satisfies(&it.guards))
+    }
+
+    /// The same launch of a kernel with no attributes.
+    pub fn unscheduled(&self) -> Self {
+        let mut task = self.clone();
+        task.definition.schedules.clear();
+        task
+    }
+}
+
+/// The steps of `scheduled`, after a `tile` with the sizes that the compiler chose for it. Sizes
+/// that each launch fits stay unsaid, unless `fixes_all`.
+pub fn with_sizes(scheduled: &Scheduled, fixes_all: bool) -> Vec<StepCall> {
+    let (kernel, pos) = (&scheduled.kernel, Pos::default());
+    let chosen = scheduled.unsaid.iter().copied();
+    let chosen =
+        Vec::from_iter(chosen.filter(|&it| fixes_all || !scheduled.is_fitted_at_launch(it)));
+    let names = words::distinct(chosen.iter().map(|&axis| &kernel.axes[axis].name));
+    let args = names.into_iter().filter(|name| *name != "_").map(|name| {
+        let named = chosen.iter().filter(|&&axis| kernel.axes[axis].name == *name);
+        StepArg { name: name.clone(), value: named.map(|&axis| kernel.size(axis)).max(), pos }
+    });
+    let tile = StepCall { name: TILE.to_owned(), args: args.collect(), pos };
+    let tile = Some(tile).filter(|tile| !tile.args.is_empty());
+    tile.into_iter().chain(scheduled.steps.iter().cloned()).collect()
+}
+
+/// The one step that the tuner knows by name, since every axis needs a size.
+pub const TILE: &str = "tile";
+
+/// Equal for schedules that make the same program, however they are written.
+pub fn fingerprint(scheduled: &Scheduled) -> u64 {
+    let mut rest = scheduled.clone();
+    rest.unsaid.retain(|&axis| scheduled.is_fitted_at_launch(axis));
+    let kernel = std::mem::take(&mut rest.kernel);
+    let sizes = Vec::from_iter(kernel.live_axes().into_iter().map(|axis| kernel.size(axis)));
+    let (guards, steps, sentences, notes) = Default::default();
+    let rest = Scheduled { guards, steps, sentences, notes, written_at: None, ..rest };
+    let mut hasher = DefaultHasher::new();
+    (kernel.to_string(), sizes, format!("{rest:?}")).hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,115 @@
+//! `--write`, `--record` and `--check`.
+
+use std::fs;
+
+use super::{LAUNCH, Project, SUMS};
+
+const POOR: &str = "#[schedule(target = trainium, tile(m = 1, n = 8))]";
+/// Makes the winner known: it is the only candidate.
+const GIVEN: &str = "--budget 1 --from tile(m=128,n=512)";
+const WINNER: &str = "#[schedule(target = trainium, tile(m = 128, n = 512))]";
+
+#[track_caller]
+fn assert_written(source: &str, expected: &str) {
+    let project = Project::new(source);
+    assert_eq!(project.json(&format!("{LAUNCH} {GIVEN} --write"))["written"], true);
+    assert_eq!(project.text(), expected);
+    assert_eq!(project.json(&format!("{LAUNCH} {GIVEN} --write"))["written"], false);
+    assert_eq!(project.text(), expected);
+}
+
+#[test]
+fn the_winner_replaces_its_rival_and_every_other_byte_stays() {
+    let indented = SUMS.replace('\n', "\n\t");
+    for source in [
+        SUMS.to_owned(),
+        format!("\u{feff}{}", SUMS.replace('\n', "\r\n")),
+        SUMS.replace('\n', " ").replace("#[kernel]", "/* é😀 */ #[tilewright::kernel]"),
+        SUMS.replace(POOR, &format!("/// Größe\n// why\n{POOR} // because\n#[inline]")),
+        format!("#!/usr/bin/env x\n#[kernel]\nmod inner {{\n\t{indented}}}"),
+    ] {
+        assert_written(&source, &source.replace(POOR, WINNER));
+    }
+}
+
+#[test]
+fn a_rival_stays_behind_the_winner_if_it_has_comments_or_other_uses() {
+    let commented = SUMS.replace("n = 8", "n = 8 /* keep */").replace("kernel]", "kernel] // ours");
+    let commented = commented.replace('\n', "\r\n");
+    assert_written(&commented, &commented.replace("// ours", &format!("// ours\r\n{WINNER}")));
+
+    let for_all = format!(
+        "mod a {{\n    {}}}",
+        SUMS.replace("target = trainium, ", "").replace('\n', "\n    ")
+    );
+    assert_written(&for_all, &for_all.replace("n = 8))]", &format!("n = 8))]\n    {WINNER}")));
+
+    let generic = SUMS.replace("#[kernel]", "#[kernel(specialize(N = [512, 64]))]");
+    let narrowed = WINNER.replace("tile", "when(N = [512]), tile");
+    assert_written(&generic, &generic.replace(POOR, &format!("{narrowed}\n{POOR}")));
+}
+
+#[test]
+fn a_winner_that_suits_only_some_shapes_gets_a_when() {
+    let project = Project::new(&SUMS.replace("m = 1, n = 8", "m = 128, n = 512"));
+    let found = project
+        .json("sums --target trainium --set M=1,N=4096 --budget 1 --from tile(m=1,n=4096) --write");
+    assert!(found["attribute"].as_str().unwrap().contains("when(M <= "), "{found:#}");
+    assert!(
+        project
+            .text()
+            .contains("tile(m = 1, n = 4096))]\n#[schedule(target = trainium, tile(m = 128")
+    );
+}
+
+#[test]
+fn a_loop_named_by_a_keyword_is_written_as_rust_needs_it() {
+    let renamed = |text: &str| {
+        text.replace("n = ", "r#in = ")
+            .replace("for n ", "for r#in ")
+            .replace("n)).sum_over(n", "r#in)).sum_over(r#in")
+    };
+    let project = Project::new(&renamed(SUMS));
+    project.json(&format!("{LAUNCH} --budget 1 --from tile(m=128,in=512) --write"));
+    assert_eq!(project.text(), renamed(&SUMS.replace(POOR, WINNER)));
+}
+
+#[cfg(unix)]
+#[test]
+fn links_and_permissions_are_kept() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let project = Project::new(SUMS);
+    let real = project.0.path().join("real.rs");
+    fs::rename(project.file(), &real).unwrap();
+    symlink(&real, project.file()).unwrap();
+    fs::set_permissions(&real, PermissionsExt::from_mode(0o440)).unwrap();
+    project.tune(&format!("{LAUNCH} {GIVEN} --write")).fails_with("read-only");
+    fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
+    project.json(&format!("{LAUNCH} {GIVEN} --write"));
+    assert!(project.file().is_symlink() && project.text().contains(WINNER));
+    assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn check_fails_once_a_predicted_cost_is_worse() {
+    let project = Project::new(SUMS);
+    project.tune("sums --check").fails_with("--record");
+    project.json(&format!("{LAUNCH} {GIVEN} --write"));
+    project.tune("sums --target a100 --set M=64,N=64 --record").ok();
+    assert_eq!(project.json("sums --check")["checks"].as_array().unwrap().len(), 2);
+
+    fs::write(project.file(), SUMS).unwrap();
+    let ran = project.tune("sums --check");
+    assert_eq!(ran.status, Some(1));
+    assert!(ran.out.contains("WORSE `sums` on trainium with M=256,N=512"), "{}", ran.out);
+    project.tune("sums --check --target a100").ok();
+    project.tune("sums --check --set M=64").ok();
+    project.tune(&format!("{LAUNCH} --record")).ok();
+    project.tune("sums --check").ok();
+
+    let costs = project.0.path().join("tilewright-costs.json");
+    fs::write(costs, r#"{"format": 2, "records": []}"#).unwrap();
+    project.tune("sums --check").fails_with("format 1");
+    project.tune(&format!("{LAUNCH} {GIVEN} --write")).fails_with("format 1");
+    assert_eq!(project.text(), SUMS);
+}
