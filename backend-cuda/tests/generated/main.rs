@@ -6,6 +6,7 @@ mod examples;
 mod harness;
 mod hopper;
 mod language;
+mod model;
 mod refusals;
 mod steps;
 mod tensors;

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use tilewright_ir::limits::MAX_RANK;
 use tilewright_ir::{Access, AxisId, Id, TensorDesc, ValueId};
 
 use crate::runs::Runs;
@@ -46,9 +47,33 @@ impl Runs<'_> {
 
     /// The byte of its tensor at which `access` has the element with these offsets in its tile.
     pub fn address(&self, access: &Access, place: &[(AxisId, u32)]) -> i64 {
+        self.address_with(access, place, self.tensor(access).strides)
+    }
+
+    /// The share of `places` in a tile that name distinct elements. Those beyond an edge of the
+    /// tensor count as elements of their own.
+    pub fn distinct(&self, access: &Access, places: &[Vec<(AxisId, u32)>]) -> f64 {
+        let mut apart = 1i64;
+        let strides = self.tensor(access).strides.map(|stride| {
+            apart = apart.wrapping_mul(1_000_003);
+            stride.signum().wrapping_mul(apart)
+        });
+        let mut all =
+            Vec::from_iter(places.iter().map(|it| self.address_with(access, it, strides)));
+        all.sort_unstable();
+        all.dedup();
+        all.len() as f64 / places.len() as f64
+    }
+
+    fn address_with(
+        &self,
+        access: &Access,
+        place: &[(AxisId, u32)],
+        strides: [i64; MAX_RANK],
+    ) -> i64 {
         let offset = |axis| place.iter().find(|(of, _)| *of == axis).map_or(0, |it| it.1.into());
         let tensor = self.tensor(access);
-        let terms = access.index.iter().zip(tensor.strides);
+        let terms = access.index.iter().zip(strides);
         let element = terms.fold(0i64, |sum, (&index, stride)| {
             sum.wrapping_add(self.index_at(index, &offset).wrapping_mul(stride))
         });

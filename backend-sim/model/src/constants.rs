@@ -27,8 +27,10 @@ pub mod gpu {
     pub const LOADED_AHEAD: f64 = 16.0;
     /// Cycles that a barrier takes once all have come. Estimated.
     pub const BARRIER: f64 = 40.0;
-    /// Registers for addresses and counters. From NVRTC's reports on the example kernels.
-    pub const OTHER_REGISTERS: u64 = 28;
+    /// Registers for addresses and counters, and further ones for those of a dot's operands. From
+    /// NVRTC's reports on the example kernels.
+    pub const OTHER_REGISTERS: u64 = 18;
+    pub const DOT_REGISTERS: u64 = 10;
     /// Instructions of a block before its first node, and of each iteration of a loop. From the
     /// emulator's counts on the example kernels.
     pub const START_INSTRUCTIONS: f64 = 30.0;

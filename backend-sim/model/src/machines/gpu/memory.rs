@@ -1,7 +1,7 @@
 //! A GPU's requests to shared memory and to tensors.
 
 use tilewright_cuda::{SharedRequests, TensorRequests};
-use tilewright_ir::{Access, AxisId, AxisKind, NodeId, Op, WARP, WriteMode};
+use tilewright_ir::{AxisKind, NodeId, Op, WARP, WriteMode};
 
 use super::{LINE, Pricer};
 use crate::constants::gpu::{ENGINE_CYCLES, LOADED_AHEAD, LOOP_INSTRUCTIONS, REQUEST};
@@ -24,14 +24,6 @@ impl Pricer<'_> {
         work.counters.scratchpad_bytes += count * f64::from(WARP * requests.lane_bytes);
     }
 
-    /// The distinct addresses of `places` in a tile, in order.
-    fn addresses(&self, access: &Access, places: &[Vec<(AxisId, u32)>]) -> Vec<i64> {
-        let mut all = Vec::from_iter(places.iter().map(|it| self.runs.address(access, it)));
-        all.sort_unstable();
-        all.dedup();
-        all
-    }
-
     /// The node `id` makes `requests`. If it is a dot, they are those of an operand's load.
     pub(super) fn tensor(&self, work: &mut Work, id: NodeId, requests: &TensorRequests) {
         let (kernel, Some(access)) = (self.kernel, requests.op.access()) else { return };
@@ -41,7 +33,10 @@ impl Pricer<'_> {
 
         let element = self.runs.tensor(access).dtype.bytes();
         let lane_bytes = u64::from(requests.width) * element;
-        let first = self.addresses(access, &requests.lanes);
+        let mut first =
+            Vec::from_iter(requests.lanes.iter().map(|it| self.runs.address(access, it)));
+        first.sort_unstable();
+        first.dedup();
         let pieces = |size: u64| {
             let is_together =
                 |a: &i64, b: &i64| a.div_euclid(size as i64) == b.div_euclid(size as i64);
@@ -49,12 +44,10 @@ impl Pricer<'_> {
         };
         // The compiler loads once what a thread asks for twice, and so does a request.
         let in_thread = match requests.op {
-            Op::Load { .. } => {
-                self.addresses(access, &requests.runs).len() as f64 / requests.runs.len() as f64
-            }
+            Op::Load { .. } => self.runs.distinct(access, &requests.runs),
             _ => 1.0,
         };
-        let in_request = first.len() as f64 / requests.lanes.len() as f64;
+        let in_request = self.runs.distinct(access, &requests.lanes);
         let (axes, count) = (kernel.axes_of(&access.index), requests.requests as f64 * in_thread);
         let elements = self.runs.elements(&axes) * self.runs.inside[node];
         let filled = elements / kernel.elements(&axes) as f64;

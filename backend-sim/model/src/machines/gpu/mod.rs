@@ -96,10 +96,11 @@ fn registers(scheduled: &Scheduled, tally: &Tally) -> Arena<NodeId, u64> {
     for node in kernel.walk(&kernel.body) {
         wanted[node] += OTHER_REGISTERS;
         let op = &kernel.nodes[node].op;
-        if matches!(op, Op::Dot { .. }) && !matches!(scheduled.warpgroup_dot(op), Some(Ok(_))) {
+        if let Op::Dot { .. } = op {
             // Each of two steps' operands is about a side of the square that a thread sums.
             let sums = tally.elements[kernel.nodes[node].results[0]].unwrap_or(1);
-            wanted[node] += 4 * sums.isqrt();
+            let reads_them = !matches!(scheduled.warpgroup_dot(op), Some(Ok(_)));
+            wanted[node] += DOT_REGISTERS + if reads_them { 4 * sums.isqrt() } else { 0 };
         }
     }
     wanted
