@@ -7,15 +7,25 @@
 use tilewright_ir::{Access, Arena, NodeId, Op, Scheduled};
 
 use crate::intervals::Intervals;
-use crate::runs::Runs;
+use crate::runs::{Loops, Runs};
 
 pub struct Reuse<'a> {
     scheduled: &'a Scheduled,
     runs: &'a Runs<'a>,
-    /// Each access, whether it writes, and the bytes of it in an average block.
-    accesses: Vec<(NodeId, &'a Access, bool, f64)>,
+    accesses: Vec<Use<'a>>,
     /// The blocks along each variable of `blocks`.
     counts: Vec<f64>,
+}
+
+/// One access to a tensor.
+struct Use<'a> {
+    node: NodeId,
+    access: &'a Access,
+    writes: bool,
+    /// In an average block.
+    bytes: f64,
+    /// The loops that its elements change with, or that decide whether it runs.
+    follows: Loops,
 }
 
 /// What the blocks of a box touch.
@@ -33,8 +43,16 @@ impl<'a> Reuse<'a> {
         let (kernel, launch) = (&scheduled.kernel, runs.sample.launch);
         let accesses = kernel.walk(&kernel.body).into_iter().filter_map(|node| {
             let op = &kernel.nodes[node].op;
-            let bytes = runs.shape(op.access()?, 1).bytes * runs.of[node] * runs.inside[node];
-            Some((node, op.access()?, matches!(op, Op::Write { .. }), bytes))
+            let (access, writes) = (op.access()?, matches!(op, Op::Write { .. }));
+            let bytes = runs.shape(access, 1).bytes * runs.of[node] * runs.inside[node];
+            let conditions =
+                kernel.ancestors(node).into_iter().filter_map(|it| match kernel.nodes[it].op {
+                    Op::If { condition, .. } => Some(condition),
+                    _ => None,
+                });
+            let deciding = conditions.chain(access.index.iter().copied());
+            let follows = deciding.fold(0, |all, value| all | runs.follows[value]);
+            Some(Use { node, access, writes, bytes, follows })
         });
         let counts = kernel.grid.iter().zip(launch.grid).map(|(&var, (lo, hi))| {
             hi.abs_diff(lo).div_ceil(runs.sample.step(var) as u64).max(1) as f64
@@ -64,8 +82,7 @@ impl<'a> Reuse<'a> {
             let first = ((self.counts[place] - side) / 2.0).floor();
             (start(first), start(first + side - 1.0))
         }));
-        let shared = |&(_, access, _, bytes): &(NodeId, &Access, bool, f64)| {
-            let follows = access.index.iter().fold(0, |all, &it| all | self.runs.follows[it]);
+        let shared = |&Use { bytes, follows, .. }: &Use<'_>| {
             let apart = sides.iter().enumerate().filter(|(place, _)| follows >> place & 1 == 1);
             apart.fold(bytes, |bytes, (_, side)| bytes * side)
         };
@@ -76,11 +93,11 @@ impl<'a> Reuse<'a> {
             for writes in [false, true] {
                 let mut alike = Vec::from_iter(0..self.accesses.len());
                 alike.retain(|&it| {
-                    self.accesses[it].1.tensor == tensor && self.accesses[it].2 == writes
+                    self.accesses[it].access.tensor == tensor && self.accesses[it].writes == writes
                 });
                 let all: f64 = alike.iter().map(|&it| bytes[it][1]).sum();
                 if all > 0.0 {
-                    let accesses = Vec::from_iter(alike.iter().map(|&it| self.accesses[it].1));
+                    let accesses = Vec::from_iter(alike.iter().map(|&it| self.accesses[it].access));
                     let distinct = self.hull(&reach, &accesses).min(all * self.runs.longest);
                     alike.iter().for_each(|&it| bytes[it][0] = bytes[it][1] * distinct / all);
                     most = most.max(distinct);
@@ -114,7 +131,7 @@ impl<'a> Reuse<'a> {
     /// The bytes that no schedule can avoid moving: each element that is read or written, once.
     pub fn least_bytes(&self) -> f64 {
         let all = self.accesses.iter().zip(self.touched(self.runs.blocks).bytes);
-        all.filter(|(it, _)| !self.is_passed_on(it.1)).map(|(_, bytes)| bytes[0]).sum()
+        all.filter(|(it, _)| !self.is_passed_on(it.access)).map(|(_, bytes)| bytes[0]).sum()
     }
 
     /// For each access, the bytes of one run that miss a cache of `capacity`, which `together`
@@ -133,7 +150,7 @@ impl<'a> Reuse<'a> {
             tried = (fits * too_many).sqrt();
         }
         let mut misses = self.scheduled.kernel.nodes.map(|_| 0.0);
-        for (&(node, access, writes, _), bytes) in self.accesses.iter().zip(touched.bytes) {
+        for (&Use { node, access, writes, .. }, bytes) in self.accesses.iter().zip(touched.bytes) {
             let runs = touched.blocks * self.runs.of[node];
             let is_kept = keeps && !writes && self.is_passed_on(access);
             misses[node] =

@@ -91,6 +91,7 @@ fn follows(kernel: &Kernel, vars: &[LoopVar]) -> Arena<ValueId, Loops> {
     for node in kernel.walk(&kernel.body).into_iter().map(|node| &kernel.nodes[node]) {
         let loops = match &node.op {
             Op::Index(axis) | Op::Bound(axis, _) => axes[*axis],
+            Op::Arrive { .. } => kernel.split.as_ref().map_or(0, |split| values[split.part]),
             op => op.operands().into_iter().fold(0, |all, operand| all | values[operand]),
         };
         if let Op::For(looped) = &node.op {

@@ -76,7 +76,7 @@ impl<'a> Product<'a> {
                 }
                 _ => right,
             };
-            let is_loaded = read_by(kernel, unwidened).is_some();
+            let is_loaded = kernel.read_of(unwidened).is_some();
             Some(Self {
                 rows,
                 columns,
@@ -162,23 +162,13 @@ fn follows(kernel: &Kernel, access: &Access, var: LoopVar) -> bool {
     }
 }
 
-fn read_by(kernel: &Kernel, value: ValueId) -> Option<&Access> {
-    match kernel.op_of(value)? {
-        Op::Staged(read) => kernel
-            .ops()
-            .find(|op| matches!(op, Op::Stage { buffer, .. } if buffer == read))?
-            .access(),
-        op => op.access(),
-    }
-}
-
 /// The load that `value` is, or that it is computed from with no change of axes.
 fn source_of(kernel: &Kernel, value: ValueId) -> Option<&Access> {
     let earlier = |&value: &ValueId| {
         let Op::Map(_, operands) = kernel.op_of(value)? else { return None };
         operands.iter().copied().find(|&operand| kernel.ty(operand).axes == kernel.ty(value).axes)
     };
-    std::iter::successors(Some(value), earlier).find_map(|value| read_by(kernel, value))
+    std::iter::successors(Some(value), earlier).find_map(|value| kernel.read_of(value))
 }
 
 /// Packs what many rows multiply, and fetches ahead what comes from memory in long rows. A kernel
