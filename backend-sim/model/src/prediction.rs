@@ -12,6 +12,8 @@ use crate::work::{Allocation, Counters, Description, Engine, Occupancy};
 
 /// An engine that is busy for less than this share of the time is no bottleneck.
 const SATURATED: f64 = 0.6;
+/// Unless the engines together account for this share of it, so that latency is none either.
+const UNSTALLED: f64 = 0.75;
 
 /// What the model expects of one launch.
 #[derive(Clone, Debug, PartialEq)]
@@ -146,24 +148,15 @@ fn predict_launch(
     nodes.iter().for_each(|node| counters += node.counters);
     nodes.retain(|node| node.share > 0.0);
     let cores_used = runs.blocks / each_core.max(1.0) / description.cores;
-    let share = |engine| {
-        let share = block.busy[engine] * each_core / hertz / seconds;
-        let is_shared = matches!(engine, Engine::Memory | Engine::Cache);
-        let rate = match engine {
-            Engine::Memory => counters.memory_bytes / (chip.memory.gb_per_s as f64 * 1e9),
-            _ => counters.cache_bytes / (chip.cache.bytes_per_cycle as f64 * hertz),
-        };
-        let of_the_chip =
-            if is_shared { (rate / seconds).max(share * cores_used) } else { share * cores_used };
-        (engine, if seconds > 0.0 { of_the_chip } else { 0.0 })
-    };
+    let available = (seconds * hertz).max(f64::MIN_POSITIVE);
+    let share = |engine| (engine, block.busy[engine] * each_core * cores_used / available);
     let engines = Engine::ALL.into_iter().filter(|engine| engine.name(scheduled.target).is_some());
     let busy: Vec<(Engine, f64)> = engines.map(share).collect();
     let bottleneck = match busy.iter().max_by(|a, b| a.1.total_cmp(&b.1)) {
         Some(&(engine, share)) if share >= SATURATED => Bottleneck::Engine(engine),
         _ if starting >= seconds / 2.0 => Bottleneck::Launch,
         _ if cores_used < SATURATED => Bottleneck::TooFewBlocks,
-        Some(&(engine, _)) if block.busy.together() * each_core >= SATURATED * cycles * 1.25 => {
+        Some(&(engine, _)) if block.busy.together() * each_core >= UNSTALLED * cycles => {
             Bottleneck::Engine(engine)
         }
         _ => Bottleneck::Latency,

@@ -16,8 +16,11 @@ impl Problem {
     /// by its name. The error names those that are missing, or the fact that they break.
     pub fn new(signature: &Signature, value: impl Fn(&str) -> Option<i64>) -> Result<Self, String> {
         let mut missing = Vec::new();
-        let mut given =
-            |name: &String| value(name).unwrap_or_else(|| (missing.push(name.clone()), 0).1);
+        let mut given = |name: &String| {
+            let found = value(name);
+            missing.extend(found.is_none().then(|| name.clone()));
+            found.unwrap_or(0)
+        };
         let mut extents = [0; MAX_EXTENTS];
         for (id, extent) in signature.extents.iter() {
             extents[id.index()] = extent.fixed.unwrap_or_else(|| given(&extent.name));

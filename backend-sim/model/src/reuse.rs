@@ -82,6 +82,7 @@ impl<'a> Reuse<'a> {
             let first = ((self.counts[place] - side) / 2.0).floor();
             (start(first), start(first + side - 1.0))
         }));
+        let blocks: f64 = sides.iter().product();
         let shared = |&Use { bytes, follows, .. }: &Use<'_>| {
             let apart = sides.iter().enumerate().filter(|(place, _)| follows >> place & 1 == 1);
             apart.fold(bytes, |bytes, (_, side)| bytes * side)
@@ -98,14 +99,18 @@ impl<'a> Reuse<'a> {
                 let all: f64 = alike.iter().map(|&it| bytes[it][1]).sum();
                 if all > 0.0 {
                     let accesses = Vec::from_iter(alike.iter().map(|&it| self.accesses[it].access));
-                    let distinct = self.hull(&reach, &accesses).min(all * self.runs.longest);
+                    // Blocks that share a tensor need as much of it as the longest of them does.
+                    let unshared: f64 =
+                        alike.iter().map(|&it| self.accesses[it].bytes * blocks).sum();
+                    let reached = unshared.min(all * self.runs.longest);
+                    let distinct = self.hull(&reach, &accesses).min(reached);
                     alike.iter().for_each(|&it| bytes[it][0] = bytes[it][1] * distinct / all);
                     most = most.max(distinct);
                 }
             }
             footprint += most;
         }
-        Touched { blocks: sides.iter().product(), bytes, footprint }
+        Touched { blocks, bytes, footprint }
     }
 
     /// The bytes in the least box of one tensor that holds all of `accesses`.

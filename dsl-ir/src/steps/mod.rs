@@ -30,6 +30,7 @@ mod warps;
 use candidates::is_load;
 pub use candidates::{Candidate, Candidates, Scope};
 
+pub(crate) use self::stage::smaller_tile;
 use crate::{Diagnostic, Kernel, Machine, Scheduled, StepCall, Type, words};
 
 /// Every step that a schedule may use.

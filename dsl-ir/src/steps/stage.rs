@@ -111,7 +111,7 @@ pub(super) fn show_buffers(kernel: &Kernel) -> String {
 }
 
 /// The least change to one size, by halving it, after which the kernel `fits`: `tile(k = 32)`.
-pub(super) fn smaller_tile(kernel: &Kernel, fits: impl Fn(&Kernel) -> bool) -> Option<String> {
+pub(crate) fn smaller_tile(kernel: &Kernel, fits: impl Fn(&Kernel) -> bool) -> Option<String> {
     let mut tiled = kernel.live_axes();
     tiled.retain(|&axis| kernel.axes[axis].kind != AxisKind::Whole);
     let mut smaller = kernel.clone();

@@ -5,10 +5,10 @@
 //! leaves lanes idle, and fills its partitions as much as one of many rows does.
 
 use super::KIB;
-use crate::steps::show_tile;
+use crate::steps::{show_tile, smaller_tile};
 use crate::{
-    Arena, AxisId, AxisKind, BufferId, DType, Diagnostic, Kernel, NodeId, Op, Region, Scheduled,
-    StepCall, ValueId, words,
+    Arena, AxisId, BufferId, DType, Diagnostic, Kernel, NodeId, Op, Region, Scheduled, StepCall,
+    ValueId, words,
 };
 
 /// Which axis of each tile lies across the partitions.
@@ -221,17 +221,14 @@ pub(crate) fn check_partitions(scheduled: &Scheduled) -> Result<Vec<String>, Dia
             "the tiles need {shown} of each partition of the scratchpad, but on {} one has {all}",
             scheduled.target.family()
         );
-        let fits = |smaller: &Scheduled| {
-            let partitions = smaller.partitions();
-            partitions.bytes_used(&partitions.rooms()).0 <= capacity
-        };
+        let fits = |smaller: &Partitions<'_>| smaller.bytes_used(&smaller.rooms()).0 <= capacity;
         return Err(Diagnostic::new(scheduled.blame_sizes(largest), message)
             .note(Vec::from_iter(rooms.iter().map(term)).join(" + "))
             .note(format!(
                 "only one axis of a tile is spread over the {} partitions",
                 chip.scratchpad.partitions
             ))
-            .help(smaller_tile(scheduled, largest, fits)));
+            .help(advice(scheduled, fits)));
     }
     let spread = partitions.passes.iter().filter_map(|axes| partitions.across(axes));
     let spread = match words::names(spread.map(|axis| &kernel.axes[axis].name)) {
@@ -279,12 +276,12 @@ pub(crate) fn check_matrix_engine(
             |&dot: &NodeId| format!("{}: {}", show_tile(kernel, ty(dot)), partitions.banks_of(dot));
         let largest = dots.iter().max_by_key(|&&dot| partitions.banks_of(dot));
         let axes = largest.map_or(&[][..], |&dot| &ty(dot).axes);
-        let fits = |smaller: &Scheduled| smaller.partitions().banks_used().0 <= banks;
+        let fits = |smaller: &Partitions<'_>| smaller.banks_used().0 <= banks;
         let message = format!("the sums need {needed} accumulator banks, but {target} has {banks}");
         let terms = Vec::from_iter(dots.iter().map(term)).join(" + ");
         return Err(Diagnostic::new(scheduled.blame_sizes(axes), message)
             .note(format!("{terms}, as a bank holds {rows}x{columns}"))
-            .help(smaller_tile(scheduled, axes, fits)));
+            .help(advice(scheduled, fits)));
     }
     let is_left_out = |(dot, _): &(&Op, _)| !scheduled.is_on_matrix_engine(dot);
     let rest = match kernel.dots().iter().any(is_left_out) {
@@ -297,23 +294,11 @@ pub(crate) fn check_matrix_engine(
     ))
 }
 
-/// The least halving of one of `axes` after which the schedule `fits`, as advice.
-fn smaller_tile(
-    scheduled: &Scheduled,
-    axes: &[AxisId],
-    fits: impl Fn(&Scheduled) -> bool,
-) -> String {
-    let (kernel, mut smaller) = (&scheduled.kernel, scheduled.clone());
-    let tiled = axes.iter().rev().filter(|&&axis| kernel.axes[axis].kind != AxisKind::Whole);
-    let found = (1..=crate::limits::MAX_TILE_SIZE.ilog2()).find_map(|halvings| {
-        tiled.clone().find_map(|&axis| {
-            let (name, size) = (&kernel.axes[axis].name, kernel.axes[axis].size? >> halvings);
-            smaller.kernel.axes = kernel.axes.map(|other| {
-                let is_same = other.name == *name && other.kind != AxisKind::Whole;
-                crate::Axis { size: if is_same { Some(size) } else { other.size }, ..other.clone() }
-            });
-            (size > 0 && fits(&smaller)).then(|| format!("`tile({name} = {size})` fits"))
-        })
-    });
-    found.unwrap_or_else(|| "choose smaller tiles, or loop over `tiles` in place of `whole`".into())
+/// A smaller tile with which the schedule `fits`.
+fn advice(scheduled: &Scheduled, fits: impl Fn(&Partitions<'_>) -> bool) -> String {
+    let with = |kernel: &Kernel| Scheduled { kernel: kernel.clone(), ..scheduled.clone() };
+    match smaller_tile(&scheduled.kernel, |smaller| fits(&with(smaller).partitions())) {
+        Some(tile) => format!("`{tile}` fits"),
+        None => "choose smaller tiles, or loop over `tiles` in place of `whole`".to_owned(),
+    }
 }

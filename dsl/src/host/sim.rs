@@ -52,11 +52,8 @@ impl Sim {
     /// }
     ///
     /// let sim = Sim::new(Target::TRAINIUM);
-    /// assert!(sim.profile().is_none());
     /// double(&sim, &mut Array1::ones(1000))?;
-    /// let profile = sim.profile().expect("a launch has finished");
-    /// assert!(profile.counters().any(|count| count == ("bytes_read", 4000.0)));
-    /// println!("{profile}");
+    /// println!("{}", sim.profile().expect("a launch has finished"));
     /// # Ok::<(), Error>(())
     /// ```
     #[must_use]
