@@ -2,6 +2,7 @@
 
 mod emulate;
 mod kernels;
+mod profile;
 #[cfg(target_os = "linux")]
 mod setup;
 mod tune;

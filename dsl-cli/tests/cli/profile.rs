@@ -1,0 +1,129 @@
+//! `profile`, `compare` and target files.
+
+use std::fs;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::run;
+
+const KERNEL: &str = "\u{feff}#[kernel(specialize(T = [f16, bf16]))]\r
+#[schedule(target = sm_80, tile(m = 64, n = 64, k = 32), stage(a, b), tensor_cores)]\r
+fn matmul<T: Float<Acc = f32>>(a: &Tensor<T, M, K>, b: &Tensor<T, K, N>, c: &mut Tensor<f32, M, N>) {\r
+    for (m, n) in blocks((tiles(M), tiles(N))) {\r
+        let mut acc = full((m, n), 0.0f32);\r
+        for k in tiles(K) {\r
+            acc += a.load((m, k)).dot(b.load((k, n)), k); // </pre><script>alert(1)</script>\r
+        }\r
+        c.store((m, n), acc);\r
+    }\r
+}";
+const CHIP: &str = "version = 1\nname = '<img src=\"x\">\\'\nbase = 'a100'\ncores = 54\n";
+const PROFILE: &str = "profile k.rs matmul --set T=f16,M=4096,N=4096,K=4096";
+const TIMINGS: &str = include_str!("../../../examples/timings/sgemm-rtx3090.csv");
+
+fn project(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [("k.rs", KERNEL), ("chip.toml", CHIP)].iter().chain(files) {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    folder
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+#[test]
+fn a_profile_finds_the_bottleneck_its_line_and_its_cure() {
+    let folder = project(&[]);
+    let profile =
+        |target: &str| run(folder.path(), &format!("{PROFILE} --json --target {target}")).json();
+    let (whole, half) = (profile("a100"), profile("chip.toml"));
+    let ratio = number(&half["predicted_seconds"]) / number(&whole["predicted_seconds"]);
+    assert!((1.8..2.1).contains(&ratio), "{ratio}");
+    assert_eq!(whole["bottleneck"], "shared memory and L1");
+    assert_eq!(whole["counters"]["flops"], 2.0 * 4096f64.powi(3));
+    let lines = whole["lines"].as_array().unwrap();
+    assert!(
+        lines.iter().any(|line| line["line"] == 7 && number(&line["share"]) > 0.8),
+        "{lines:?}"
+    );
+    assert_eq!(whole["gains"][3]["predicted_seconds"], whole["predicted_seconds"]);
+
+    // Taking the first advice gives the time that it promised.
+    let advice = &whole["suggestions"][0];
+    assert_eq!(advice["steps"], "swizzle(a, b)");
+    fs::write(
+        folder.path().join("k.rs"),
+        KERNEL.replace("tensor_cores", "tensor_cores, swizzle(a, b)"),
+    )
+    .unwrap();
+    assert_eq!(profile("a100")["predicted_seconds"], advice["predicted_seconds"]);
+    for target in ["cpu", "trainium"] {
+        let text = run(folder.path(), &format!("{PROFILE} --target {target}")).ok();
+        assert!(text.contains("Predicted time") && text.contains("7  acc += a.load"), "{text}");
+    }
+}
+
+#[test]
+fn the_page_and_the_trace_keep_names_as_text() {
+    let folder = project(&[]);
+    run(folder.path(), &format!("{PROFILE} --target chip.toml --html p.html --trace t.json")).ok();
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    let page = read("p.html");
+    assert!(page.contains("&#60;script&#62;") && page.contains("&#60;img src=&#34;x&#34;&#62;"));
+    assert!(["<script", "<img", "href", "url(", "NaN", "inf"].iter().all(|it| !page.contains(it)));
+    assert_eq!(page.matches("<svg").count(), 3);
+
+    let trace: Value = serde_json::from_str(&read("t.json")).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    assert!(events[0]["args"]["name"].as_str().unwrap().contains("<img src=\"x\">\\"));
+    assert!(events.iter().any(|event| event["name"] == "dot over k" && event["args"]["line"] == 7));
+    for pair in events.windows(2).filter(|pair| pair.iter().all(|event| event["ph"] == "X")) {
+        assert!(number(&pair[0]["ts"]) + number(&pair[0]["dur"]) <= number(&pair[1]["ts"]) + 1e-6);
+    }
+
+    let empty = "profile k.rs matmul --set T=f16,M=0,N=0,K=0 --target trainium --html p.html";
+    assert!(!(run(folder.path(), empty).ok() + &read("p.html")).contains("NaN"));
+}
+
+#[test]
+fn what_is_missing_or_wrong_is_named() {
+    let header = TIMINGS.lines().next().unwrap();
+    let folder = project(&[
+        ("bad.toml", &format!("{CHIP}sms = 3")),
+        ("cell.csv", &format!("{header}\n16,16,32,8,8,8,8,1,1,0,0,fast")),
+        ("empty.csv", header),
+    ]);
+    for (line, words) in [
+        ("profile k.rs matmul --set T=f16,M=1", "needs the value of `K` and `N`"),
+        ("profile k.rs matmul --set M=1,N=1,K=1", "choose one variant with `--set`"),
+        (&format!("{PROFILE} --target bad.toml"), "bad.toml:5: `sms` is not a key"),
+        (&format!("{PROFILE} --target none.toml"), "none.toml: cannot read it"),
+        (&format!("{PROFILE} --html k.rs"), "names the source file"),
+        ("compare cell.csv --target t4", "cell.csv:2: `ms` must be a time above 0, not `fast`"),
+        ("compare k.rs --target t4", "k.rs has no column `MWG`"),
+        ("compare empty.csv --target t4", "fewer than two rows"),
+        ("compare empty.csv --target cpu", "cpu is not one"),
+    ] {
+        run(folder.path(), line).fails_with(words);
+    }
+    assert_eq!(run(folder.path(), "target bad.toml --json").json()["error"]["line"], 5);
+    assert!(run(folder.path(), "target chip.toml").ok().contains("cores = 54\nclock_mhz = 1410\n"));
+    assert!(
+        run(folder.path(), "explain k.rs matmul --target chip.toml").ok().contains("tensor cores")
+    );
+}
+
+#[test]
+fn predictions_follow_the_measured_timings() {
+    let sample: Vec<&str> = TIMINGS.lines().step_by(7).collect();
+    let folder = project(&[("some.csv", &sample.join("\r\n"))]);
+    let found = run(folder.path(), "compare some.csv --target rtx_3090 --json").json();
+    assert_eq!(found["sweep"]["rows"].as_array().unwrap().len(), 2704 / 7);
+    assert!(number(&found["sweep"]["spearman"]) >= 0.8);
+    for ladder in (0..3).map(|place| &found["ladders"][place]) {
+        assert!(ladder["in_order"] == true && number(&ladder["median_error"]) < 0.25, "{ladder:#}");
+    }
+}
