@@ -5,8 +5,7 @@
 //! 3. `reuse` finds how much of what blocks read misses a cache.
 //! 4. `timing` lays one block's nodes out on the engines, and [`predict`] overlaps blocks in waves.
 //!
-//! A [`Profile`] explains one prediction. Nothing loops over the data, so the time to predict does
-//! not grow with the problem.
+//! Nothing loops over the data, so the time to predict does not grow with the problem.
 
 mod addresses;
 mod constants;
