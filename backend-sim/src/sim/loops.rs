@@ -47,7 +47,7 @@ impl<'a> Block<'a> {
                     .drain(..awaited)
                     .flatten()
                     .for_each(|it| self.scratchpad.land(it));
-                self.scratchpad.barrier();
+                self.scratchpad.meet();
                 self.start_group(pipeline)?;
             }
             rings.iter().for_each(|&buffer| self.scratchpad.begin_turn(buffer, iteration));

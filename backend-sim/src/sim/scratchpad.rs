@@ -2,6 +2,7 @@
 //!
 //! A pipelined copy lands only at the wait for its group. On a GPU any other copy lands at the next
 //! barrier, since many threads make it, and a slot that was read is free only after a barrier.
+//! With a producer warp a pipeline passes no barrier, and each iteration hands its own slots back.
 
 use std::cell::Cell;
 
@@ -142,6 +143,13 @@ impl<'a> Scratchpad<'a> {
         }
     }
 
+    /// What a pipeline does between its wait and its next copies.
+    pub fn meet(&mut self) {
+        if !self.scheduled.gpu.warp_specialize {
+            self.barrier();
+        }
+    }
+
     /// Makes reads of `buffer` go to the slot of a pipeline's `iteration`.
     pub fn begin_turn(&mut self, buffer: BufferId, iteration: u64) {
         self.turns[buffer] = self.slot(buffer, iteration);
@@ -149,8 +157,10 @@ impl<'a> Scratchpad<'a> {
 
     /// That iteration has ended.
     pub fn end_turn(&mut self, buffer: BufferId) {
+        let is_handed_back = self.scheduled.gpu.warp_specialize;
         if let Some(contents) = self.contents_mut(buffer, self.turns[buffer]) {
             contents.due = None;
+            *contents.is_read.get_mut() &= !is_handed_back;
         }
     }
 
