@@ -11,6 +11,8 @@ use crate::output::{Failure, Place};
 /// A kernel, with the text that it came from.
 pub struct Source {
     pub definition: Definition,
+    /// Its modules within the file and its name, joined by `::`.
+    pub path: String,
     spans: Spans,
     file: File,
 }
@@ -29,7 +31,8 @@ impl Source {
         let index = find(&Vec::from_iter(found.kernels()), name, &file.path)?;
         let kernel = found.parse(index).map_err(|error| file.failure(&error))?;
         let definition = Definition { file: file.path.clone(), ..kernel.definition };
-        Ok(Self { definition, spans: kernel.spans, file })
+        let path = found.kernels().nth(index).unwrap_or(name).to_owned();
+        Ok(Self { definition, path, spans: kernel.spans, file })
     }
 
     /// The whole file, with the lines that the kernel's locations count.

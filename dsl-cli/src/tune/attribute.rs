@@ -1,18 +1,13 @@
 //! The winner as an attribute: its `when`, and its place among the kernel's other schedules.
 
-use std::iter::successors;
+use tilewright_ir::{Schedule, ScheduleTarget, Scheduled, words};
+use tilewright_model::Problem;
 
-use tilewright_ir::{Schedule, ScheduleTarget, Scheduled};
-use tilewright_model::{Problem, predict};
-
+use super::reach::{self, SUITS, slowdown};
+use super::space::loses_accuracy;
 use super::spelling::spell;
 use super::task::Task;
 
-/// The winner suits a shape where the model expects it to take at most this many times as long as
-/// what would run otherwise.
-const SUITS: f64 = 1.1;
-/// How many doublings of an extent are probed. Halvings go on down to 1.
-const DOUBLINGS: usize = 6;
 const LINE_WIDTH: usize = 100;
 
 #[derive(Clone)]
@@ -28,7 +23,8 @@ pub struct Attribute {
 }
 
 impl Attribute {
-    pub fn new(task: &Task, winner: &Scheduled) -> Self {
+    /// `is_loss_wanted` says that the user asked this search for steps that lose accuracy.
+    pub fn new(task: &Task, winner: &Scheduled, is_loss_wanted: bool) -> Self {
         let (written, programs) = (&task.definition.schedules, task.programs());
         let place_of =
             |it: &Scheduled| written.iter().position(|own| Some(own.pos) == it.written_at);
@@ -37,54 +33,39 @@ impl Attribute {
         // A target's name outranks its architecture.
         let target = match now.and_then(|place| written[place].target.clone()) {
             Some(named @ ScheduleTarget::Named(_)) => named,
+            _ if reach::harms_later_cards(task, winner) => {
+                ScheduleTarget::Named(task.target.name().to_owned())
+            }
             _ => task.target.family(),
         };
         let is_rival = |place: &usize| written[*place].target.as_ref() == Some(&target);
         let rival = now.filter(is_rival);
         let place = rival.unwrap_or(written.len());
 
-        let slowdown = |other: &Scheduled, problem: &Problem| {
-            Some(predict(winner, problem).ok()?.seconds / predict(other, problem).ok()?.seconds)
-        };
         // A measured winner has beaten the current schedule here, whatever the model makes of it.
-        let misjudged = current.as_ref().and_then(|it| slowdown(it, &task.problem));
+        let misjudged = current.as_ref().and_then(|it| slowdown(winner, it, &task.problem));
         let most = SUITS * misjudged.unwrap_or(1.0).max(1.0);
-        // What would run at that extent, if it is clearly faster and this would displace it.
-        let beaten_by = |name: &str, extent: i64| {
-            let mut values = task.values.clone();
-            values.insert(name.to_owned(), extent);
-            let problem = task.problem_at(&values)?;
-            let other = programs.iter().find(|it| problem.satisfies(&it.guards))?;
-            let keeps_its_turn = place_of(other).filter(is_rival).is_some_and(|it| it < place);
-            (!keeps_its_turn && slowdown(other, &problem)? > most).then_some(other)
-        };
-        let (mut guards, mut loses_to_rival) = (Vec::new(), false);
-        for name in task.open_extents() {
-            let tuned = Some(task.values[name]);
-            let halvings = successors(tuned, |&it| (it > 1).then_some(it / 2)).collect();
-            let doublings = successors(tuned, |it| it.checked_mul(2)).take(DOUBLINGS + 1).collect();
-            let [least, most] = [halvings, doublings].map(|extents: Vec<i64>| {
-                let loss = |pair: &[i64]| Some((pair[0], beaten_by(name, pair[1])?));
-                let losses = Vec::from_iter(extents.windows(2).filter_map(loss));
-                loses_to_rival |= losses.iter().any(|(_, other)| place_of(other) == rival);
-                losses.first().map(|&(last_suited, _)| last_suited)
-            });
-            let tests = match least == most {
-                true => vec![("==", least)],
-                false => vec![(">=", least), ("<=", most)],
-            };
-            guards.extend(
-                tests.iter().filter_map(|&(test, it)| Some(format!("{name} {test} {}", it?))),
-            );
-        }
         let signature = &task.kernel().signature;
         let shown = |schedule: &Schedule| {
             Vec::from_iter(schedule.guards.iter().map(|it| signature.show(it)))
         };
+        // A lossy step that only the current schedule asked for goes no further than that did.
+        let mut inherited = winner.steps.clone();
+        inherited.retain(|step| !is_loss_wanted && loses_accuracy(step));
+        let loses = |problem: &Problem| {
+            programs.iter().find(|it| problem.satisfies(&it.guards)).is_some_and(|other| {
+                let keeps_its_turn = place_of(other).filter(is_rival).is_some_and(|it| it < place);
+                let is_more_exact = inherited.iter().any(|step| other.step(&step.name).is_none());
+                !keeps_its_turn && (is_more_exact || slowdown(winner, other, problem) > Some(most))
+            })
+        };
+        let bounds = reach::guards(task, &loses);
         let replaced = rival.map(|place| &written[place]).filter(|schedule| {
             is_only_for_this_variant(task, schedule)
-                && (!loses_to_rival || shown(schedule) == guards)
+                && (bounds.is_empty() || shown(schedule) == bounds)
         });
+        let kept = now.filter(|_| !inherited.is_empty()).map(|place| shown(&written[place]));
+        let guards = words::distinct(kept.into_iter().flatten().chain(bounds));
         let bindings = task.variant.bindings.iter().filter(|&binding| {
             task.definition.variants.iter().any(|other| !other.bindings.contains(binding))
         });

@@ -111,11 +111,11 @@ fn measure(task: &Task, neighbour: &Task, seeds: u64) -> Result<(String, Value),
             let started = Instant::now();
             let trials = search_for(task, search, seed, &[], PREDICTED_CANDIDATES, 0.0)?;
             took.push(started.elapsed().as_secs_f64());
-            found.push(least(&trials) / best);
+            found.extend(trials.best().map(|winner| trials.seconds(winner) / best));
             if let Some(winner) = trials.best().filter(|_| search == Search::Beam) {
                 let mut memory = Memory::default();
                 memory.remember(task, &trials.steps(winner))?;
-                recalled.push(memory.recall(neighbour, false, false));
+                recalled.push(memory.recall(neighbour, false));
             }
         }
         ratios.push(median(found));

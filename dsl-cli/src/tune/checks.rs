@@ -29,12 +29,12 @@ impl From<String> for Failed {
 }
 
 /// Runs `scheduled` and the original kernel on the same ragged input, on `Sim` and on the `device`.
-/// Gives a sentence on what was compared.
+/// Gives a sentence on what was compared, unless no launch is small enough.
 pub fn compare(
     task: &Task,
     scheduled: &Scheduled,
     mut device: Option<&mut Stopwatch>,
-) -> Result<String, Failed> {
+) -> Result<Option<String>, Failed> {
     let original = only_tiled(task, &|place, _| Some(ODD_SIZES[place % ODD_SIZES.len()]))?;
     let (launches, tolerance) = (ragged::launches(task, scheduled), tolerance(scheduled));
     let results = workers::map(&launches, |(_, problem)| {
@@ -73,11 +73,11 @@ pub fn compare(
     }
     let devices = words::list(["`Sim`".to_owned()].into_iter().chain(device.map(|it| it.name())));
     let count = match launches.len() {
-        0 => return Ok("Results were NOT compared: no launch is small enough for `Sim`.".into()),
+        0 => return Ok(None),
         1 => "one random launch".to_owned(),
         count => format!("{count} ragged random launches"),
     };
-    Ok(format!("On {devices}, it gave the original kernel's results for {count}."))
+    Ok(Some(format!("On {devices}, it gave the original kernel's results for {count}.")))
 }
 
 /// The kernel with no step but the tile sizes that `size` gives, by place and name.

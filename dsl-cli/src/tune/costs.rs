@@ -10,6 +10,7 @@ use super::store;
 use super::task::Task;
 use crate::output::{Failure, Report};
 use crate::selection::{KernelArgs, Selection};
+use crate::source::Source;
 use crate::target::TargetArg;
 
 const FILE_NAME: &str = "tilewright-costs.json";
@@ -18,6 +19,9 @@ pub struct Costs<'a> {
     arguments: &'a KernelArgs,
     path: PathBuf,
     records: Vec<Value>,
+    /// The kernel's file as seen from `path`, and its path within that file.
+    file: String,
+    kernel: String,
 }
 
 /// The launch that `arguments` describe, and the predicted seconds of what it runs now.
@@ -28,35 +32,49 @@ fn predict(arguments: &KernelArgs) -> Result<(Task, f64), Failure> {
     Ok((task, seconds))
 }
 
+/// The way to `file` from the folder of `other`, with `/` on every system.
+fn relative(file: &Path, other: &Path) -> std::io::Result<String> {
+    let folder = |path: &Path| std::path::absolute(path)?.with_file_name("").canonicalize();
+    let (to, from) = (folder(file)?.join(file.file_name().unwrap_or_default()), folder(other)?);
+    let shared = to.iter().zip(&from).take_while(|(a, b)| a == b).count();
+    let up = from.iter().skip(shared).map(|_| "..".to_owned());
+    Ok(Vec::from_iter(up.chain(to.iter().skip(shared).map(|it| it.to_string_lossy().into_owned())))
+        .join("/"))
+}
+
 impl<'a> Costs<'a> {
     /// Those in `path`, or else beside the kernel's file.
-    pub fn read(arguments: &'a KernelArgs, path: Option<&Path>) -> Result<Self, String> {
+    pub fn read(arguments: &'a KernelArgs, path: Option<&Path>) -> Result<Self, Failure> {
         let path = path.map_or_else(|| arguments.file.with_file_name(FILE_NAME), Path::to_owned);
-        Ok(Self { arguments, records: store::read(&path)?, path })
+        let kernel = Source::read(&arguments.file, &arguments.kernel)?.path;
+        let file = relative(&arguments.file, &path)
+            .map_err(|error| format!("cannot use {}: {error}", path.display()))?;
+        Ok(Self { arguments, records: store::read(&path)?, path, file, kernel })
     }
 
-    fn file_name(&self) -> Value {
-        self.arguments.file.file_name().unwrap_or_default().to_string_lossy().into()
-    }
-
-    /// A kernel may be named with or without its modules.
     fn is_for_this_kernel(&self, record: &Value) -> bool {
-        let (one, other) = (record["kernel"].as_str().unwrap_or_default(), &self.arguments.kernel);
-        record["file"] == self.file_name()
-            && one.rsplit("::").zip(other.rsplit("::")).all(|(a, b)| a == b)
+        record["file"] == self.file && record["kernel"] == self.kernel
     }
 
-    /// Records the cost of the launch as the source now stands.
-    pub fn record(mut self) -> Result<Report, Failure> {
+    /// Records the cost of the launch as the source now stands, but over a lower one only if it
+    /// `may_rise`.
+    pub fn record(mut self, may_rise: bool) -> Result<Report, Failure> {
         let (task, seconds) = predict(self.arguments)?;
         let new = json!({
-            "file": self.file_name(), "kernel": self.arguments.kernel, "target": task.target.name(),
+            "file": self.file, "kernel": self.kernel, "target": task.target.name(),
             "set": task.settings(), "predicted_seconds": seconds,
         });
         let is_same = |it: &Value| {
             self.is_for_this_kernel(it) && ["target", "set"].iter().all(|key| it[key] == new[key])
         };
+        let is_lower = |it: &Value| it["predicted_seconds"].as_f64().is_some_and(|it| it < seconds);
         match self.records.iter().position(is_same) {
+            Some(place) if !may_rise && is_lower(&self.records[place]) => {
+                let (path, now) = (self.path.display(), duration(seconds));
+                let text =
+                    format!("{path} keeps a cost below the predicted {now}; see `--record`.");
+                return Ok(Report::new(text, json!({})));
+            }
             Some(place) => self.records[place] = new.clone(),
             None => self.records.push(new.clone()),
         }

@@ -49,8 +49,9 @@ impl Original {
         arguments: &KernelArgs,
         task: &Task,
         winner: &Scheduled,
+        is_loss_wanted: bool,
     ) -> Result<(Attribute, String), String> {
-        let (plain, mut reason) = (Attribute::new(task, winner), None);
+        let (plain, mut reason) = (Attribute::new(task, winner, is_loss_wanted), None);
         for attribute in [plain.clone(), plain.with_bounds_turned()] {
             let text = self.with_attribute(&task.definition, &attribute)?;
             let draft =

@@ -10,6 +10,7 @@ use super::trials::Trials;
 
 /// The finalists that are timed again.
 const RETIMED: usize = 4;
+const NOT_COMPARED: &str = "Results were NOT compared: no launch is small enough for `Sim`.";
 
 pub struct Finalist {
     /// Among the trials.
@@ -18,6 +19,7 @@ pub struct Finalist {
     pub seconds: f64,
     /// What it passed, in sentences.
     pub checks: Vec<String>,
+    pub is_compared: bool,
 }
 
 pub struct Finals {
@@ -37,7 +39,13 @@ pub fn finalists(trials: &Trials<'_>) -> Result<Vec<Finalist>, String> {
     places.sort_by(|&a, &b| trials.all[a].cost.total_cmp(&trials.all[b].cost));
     let finalist = |place| {
         let scheduled = trials.task.apply(trials.steps(place)).map_err(|it| it.to_string())?;
-        Ok(Finalist { place, scheduled, seconds: trials.seconds(place), checks: Vec::new() })
+        Ok(Finalist {
+            place,
+            scheduled,
+            seconds: trials.seconds(place),
+            checks: Vec::new(),
+            is_compared: false,
+        })
     };
     places.into_iter().map(finalist).collect()
 }
@@ -50,13 +58,13 @@ pub fn hold(
 ) -> Result<Finals, String> {
     let (mut passed, mut dropped) = (Vec::new(), Vec::new());
     for mut finalist in finalists {
-        let checked =
-            compare(task, &finalist.scheduled, stopwatch.as_deref_mut()).and_then(|results| {
-                Ok([results].into_iter().chain(assemble(task, &finalist.scheduled)?))
-            });
+        let checked = compare(task, &finalist.scheduled, stopwatch.as_deref_mut())
+            .and_then(|results| Ok((results, assemble(task, &finalist.scheduled)?)));
         match checked {
-            Ok(sentences) => {
-                finalist.checks.extend(sentences);
+            Ok((results, registers)) => {
+                finalist.is_compared = results.is_some();
+                finalist.checks.push(results.unwrap_or(NOT_COMPARED.to_owned()));
+                finalist.checks.extend(registers);
                 passed.push(finalist);
             }
             Err(Failed::Finalist(reason)) => {

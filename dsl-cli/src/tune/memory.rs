@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use tilewright_ir::StepCall;
 
 use super::search::Named;
-use super::space::find_step;
 use super::spelling::{read_steps, spell_all};
 use super::store;
 use super::task::Task;
@@ -34,7 +33,7 @@ impl Memory {
 
     /// The winners of the nearest shapes. That of the same shape is left out unless it `may_repeat`,
     /// so that running a search again gives the same result.
-    pub fn recall(&self, task: &Task, may_lose_accuracy: bool, may_repeat: bool) -> Named {
+    pub fn recall(&self, task: &Task, may_repeat: bool) -> Named {
         let known =
             self.winners.iter().filter(|it| it["kernel"] == key(task)).filter_map(|winner| {
                 let (mut distance, mut shape) = (0.0, Vec::new());
@@ -43,10 +42,7 @@ impl Memory {
                     distance += ((then as f64).abs().ln_1p() - (value as f64).abs().ln_1p()).abs();
                     shape.extend((then != value).then(|| format!(" {name}={then}")));
                 }
-                let mut steps = read_steps(winner["steps"].as_str()?).ok()?;
-                steps.retain(|it| {
-                    find_step(&it.name).is_ok_and(|it| may_lose_accuracy || !it.loses_accuracy)
-                });
+                let steps = read_steps(winner["steps"].as_str()?).ok()?;
                 let name = match shape.is_empty() {
                     true => may_repeat.then(|| "the last winner".to_owned())?,
                     false => format!("the winner for{}", shape.concat()),

@@ -16,6 +16,7 @@ mod memory;
 mod own;
 mod path;
 mod ragged;
+mod reach;
 mod report;
 mod score;
 mod search;
@@ -29,7 +30,7 @@ mod workers;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum, value_parser};
-use tilewright_ir::Target;
+use tilewright_ir::{StepCall, Target};
 
 use self::costs::Costs;
 use self::edit::Original;
@@ -39,7 +40,7 @@ pub use self::own::OwnStep;
 use self::report::Summary;
 use self::score::Stopwatch;
 use self::search::{Course, Named, Search};
-use self::space::Space;
+use self::space::{Space, loses_accuracy};
 use self::spelling::{duration, read_steps, spell_all};
 use self::task::{Task, with_sizes};
 use self::trials::Trials;
@@ -48,7 +49,7 @@ use crate::selection::{KernelArgs, Selection};
 
 /// The default budgets.
 const PREDICTED_CANDIDATES: usize = 200;
-const MEASURED_CANDIDATES: usize = 48;
+const MEASURED_CANDIDATES: usize = 80;
 const LLM_CANDIDATES: usize = 20;
 /// The speed over the current schedule's that is worth a change: predicted, and measured.
 const CLEAR_GAIN: [f64; 2] = [1.005, 1.02];
@@ -60,7 +61,7 @@ pub struct TuneArgs {
     /// How to search
     #[arg(long, value_enum, default_value_t = Search::Beam)]
     search: Search,
-    /// The most candidates to score [default: 200 predicted, 48 measured, 20 for llm; a predicted
+    /// The most candidates to score [default: 200 predicted, 80 measured, 20 for llm; a predicted
     /// grid has no limit]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     budget: Option<u32>,
@@ -106,12 +107,24 @@ enum Score {
     Measured,
 }
 
+impl TuneArgs {
+    fn given_steps(&self) -> Option<&str> {
+        self.from.as_deref().filter(|from| from.trim() != "default")
+    }
+
+    /// Whether the command line itself asks for a step that loses accuracy.
+    fn is_loss_wanted(&self) -> bool {
+        let given = self.given_steps().and_then(|steps| read_steps(steps).ok());
+        self.lossy || given.iter().flatten().any(loses_accuracy)
+    }
+}
+
 pub fn run(arguments: &TuneArgs, own_steps: &[OwnStep], as_json: bool) -> Result<Report, Failure> {
     let costs = || Costs::read(&arguments.kernel, arguments.costs.as_deref());
     if arguments.check {
         return costs()?.check(arguments.tolerance);
     } else if arguments.record {
-        return costs()?.record();
+        return costs()?.record(true);
     } else if arguments.write {
         costs()?;
     }
@@ -130,7 +143,7 @@ pub fn run(arguments: &TuneArgs, own_steps: &[OwnStep], as_json: bool) -> Result
         summary.error = conclude(arguments, &original, &mut memory, &mut summary).err();
     }
     if arguments.write && summary.error.is_none() {
-        let recorded = costs().map_err(Failure::from).and_then(Costs::record);
+        let recorded = costs().and_then(|costs| costs.record(false));
         match recorded {
             Ok(report) => summary.notes.push(String::from_utf8_lossy(&report.text).trim().into()),
             Err(failure) => summary.error = Some(failure.message),
@@ -184,17 +197,22 @@ fn search<'a>(
     let converse =
         || Conversation::new(&arguments.endpoint, original.function(&task.definition)?, seed);
     let mut conversation = (search == Search::Llm).then(converse).transpose()?;
-    let given = match arguments.from.as_deref().map(str::trim) {
-        None => None,
-        Some("default") => Some(known_schedules(&task.unscheduled())),
-        Some(steps) => Some(vec![("the schedule in `--from`".to_owned(), read_steps(steps)?)]),
-    };
+    let given = arguments.given_steps().map(read_steps).transpose()?;
     let bundles = &own::bundles(own_steps, task)?;
     let stopwatch = open_stopwatch(task, arguments.score)?;
     let device = stopwatch.as_ref().map(Stopwatch::name);
-    let recalled =
-        || [memory.recall(task, lossy, device.is_some()), known_schedules(task)].concat();
-    let mut starts = given.unwrap_or_else(recalled);
+    let mut starts = match given {
+        Some(steps) => vec![("the schedule in `--from`".to_owned(), steps)],
+        None if arguments.from.is_some() => known_schedules(&task.unscheduled()),
+        None => [memory.recall(task, device.is_some()), known_schedules(task)].concat(),
+    };
+    if !arguments.is_loss_wanted() {
+        let current = task.current().map(|it| it.steps).unwrap_or_default();
+        let is_allowed = |step: &StepCall| {
+            !loses_accuracy(step) || current.iter().any(|it| it.name == step.name)
+        };
+        starts.iter_mut().for_each(|(_, steps)| steps.retain(is_allowed));
+    }
     let beam = |starts| Course { search: Search::Beam, seed, starts, bundles, conversation: None };
     workers::catch_interrupts()?;
     if device.is_some() {
@@ -273,11 +291,21 @@ fn conclude(
     if summary.finals.before.is_some_and(|before| before < least * winner.seconds) {
         return Ok(());
     }
-    let (attribute, text) =
-        original.with_winner(&arguments.kernel, summary.task, &winner.scheduled)?;
+    let (attribute, text) = original.with_winner(
+        &arguments.kernel,
+        summary.task,
+        &winner.scheduled,
+        arguments.is_loss_wanted(),
+    )?;
     summary.attribute = Some(attribute.text("", "\n"));
     let file = arguments.kernel.file.display();
-    if arguments.write {
+    if !winner.is_compared {
+        let refusal = "`--write` does not take a schedule whose results were not compared";
+        if arguments.write {
+            return Err(refusal.to_owned());
+        }
+        summary.notes.push(format!("{refusal}."));
+    } else if arguments.write {
         original.write(&text)?;
         summary.is_written = true;
         summary.notes.push(format!("Written to {file}."));

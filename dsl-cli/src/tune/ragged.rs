@@ -9,7 +9,7 @@ use super::task::{Task, Values};
 const QUICK_WORK: f64 = 1e7;
 const MOST_WORK: f64 = 2e9;
 
-/// One launch that is small all over, and for each tiled extent one that spans several tiles of it.
+/// One launch that is small all over, and for each extent one that spans several tiles of it.
 /// There is none if the kernel's fixed extents make even the smallest too large.
 pub fn launches(task: &Task, scheduled: &Scheduled) -> Vec<(Values, Problem)> {
     let work = |values: &Values| {
@@ -35,7 +35,9 @@ pub fn launches(task: &Task, scheduled: &Scheduled) -> Vec<(Values, Problem)> {
     let mut all = vec![small.clone()];
     for name in task.open_extents() {
         let reaches = loops_over(task, name).into_iter().map(|var| reach(task, scheduled, var));
-        let shorter = std::iter::successors(reaches.max(), |reach| Some(reach * 3 / 4));
+        // With no loop over it, it is the length of a `whole` axis.
+        let longest = reaches.max().unwrap_or(task.values[name] / 4 * 3);
+        let shorter = std::iter::successors(Some(longest), |reach| Some(reach * 3 / 4));
         let wanted = shorter.take_while(|&reach| reach > small[name]);
         let mut stretched = wanted.filter_map(|reach| moved(task, &small, name, reach | 1));
         all.extend(stretched.find(|values| work(values) <= QUICK_WORK));

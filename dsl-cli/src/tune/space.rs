@@ -255,6 +255,10 @@ impl Space {
     }
 }
 
+pub fn loses_accuracy(call: &StepCall) -> bool {
+    find_step(&call.name).is_ok_and(|step| step.loses_accuracy)
+}
+
 pub fn find_step(name: &str) -> Result<&'static Step, String> {
     let found = MENU.iter().copied().find(|step| step.name == name);
     found.ok_or_else(|| format!("`{name}` is not a step on the menu; see `cargo tilewright menu`"))

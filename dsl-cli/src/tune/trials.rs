@@ -10,8 +10,8 @@ use super::spelling::duration;
 use super::task::{TILE, Task, fingerprint, with_sizes};
 use super::workers::{self, Progress};
 
-/// The share of the time that a step must save to be worth its place: predicted, and measured.
-const WORTH_OF_A_STEP: [f64; 2] = [0.001, 0.005];
+/// The share of the time that a step must save to be worth its place: any other, and a main one.
+const WORTH_OF_A_STEP: [f64; 2] = [0.01, 0.002];
 /// What the model expects to take this many times as long as the best is not measured.
 const PRUNED_BEYOND: f64 = 1.5;
 
@@ -209,7 +209,9 @@ impl<'a> Trials<'a> {
         };
         for (Ready { point, origin, scheduled, program }, seconds) in batch.into_iter().zip(scores)
         {
-            let weight = 1.0 + WORTH_OF_A_STEP[usize::from(is_measured)] * point.picks.len() as f64;
+            let worth =
+                |&it: &usize| WORTH_OF_A_STEP[usize::from(self.space.choices[it].is_main())];
+            let weight = 1.0 + point.picks.keys().map(worth).sum::<f64>();
             let cost = seconds.as_ref().map_or(f64::INFINITY, |seconds| seconds * weight);
             if seconds.as_ref().is_ok_and(|&seconds| seconds <= self.enough) {
                 self.has_enough = true;

@@ -21,6 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const MOST_REPLY_BYTES: u64 = 4 << 20;
 /// The limit on a reply doubles whenever one is cut off.
 const REPLY_TOKENS: [u32; 2] = [1024, 16384];
+/// A shorter value in the URL's query is taken to be no secret.
+const SHORTEST_SECRET: usize = 4;
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
@@ -99,9 +101,19 @@ impl Endpoint {
         })
     }
 
-    /// The server's `text` on one line, without the key or anything that steers a terminal.
+    /// The server's `text` on one line, without secrets or anything that steers a terminal.
     pub fn quote(&self, text: &str, most_characters: usize) -> String {
-        let text = self.key.as_ref().map_or(text.to_owned(), |key| text.replace(key, "[key]"));
+        // JSON has many ways to escape a character, and writing it again leaves one.
+        let object = serde_json::from_str::<Value>(text).ok().filter(Value::is_object);
+        let text = object.map_or(text.to_owned(), |it| it.to_string());
+        let query = self.url.split_once('?').unwrap_or_default().1.split('&');
+        let values = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        let secrets =
+            self.key.as_deref().into_iter().chain(values.filter(|it| it.len() >= SHORTEST_SECRET));
+        let forms = secrets.flat_map(|it| {
+            [it.to_owned(), it.replace('/', "\\/"), it.replace('/', "%2F"), it.replace("%2F", "/")]
+        });
+        let text = forms.fold(text, |text, secret| text.replace(&secret, "[secret]"));
         let words = text
             .split(|it: char| it.is_whitespace() || it.is_control())
             .filter(|it| !it.is_empty());

@@ -82,7 +82,8 @@ impl Stopwatch {
         let seconds = self.take_turns(&places, false)?;
         let drift = self.anchor.map_or(1.0, |(place, first)| first / seconds[&place]);
         let fastest = seconds.iter().min_by(|a, b| a.1.total_cmp(b.1));
-        self.anchor = fastest.map(|(&place, seconds)| (place, seconds * drift));
+        // A new anchor for each batch would be the luckiest of it, and scores would creep down.
+        self.anchor = self.anchor.or(fastest.map(|(&place, &seconds)| (place, seconds)));
         Ok(loaded.into_iter().map(|it| it.map(|place| seconds[&place] * drift)).collect())
     }
 
@@ -118,7 +119,8 @@ impl Stopwatch {
             }
             let fastest = least(&Vec::from_iter(samples.iter().map(|it| least(&it.2))));
             for (place, launches, times) in &mut samples {
-                if round < 2 || least(times) < FAR_BEHIND * fastest {
+                let is_anchor = self.anchor.is_some_and(|(anchor, _)| anchor == *place);
+                if round < 2 || is_anchor || least(times) < FAR_BEHIND * fastest {
                     times.push(self.device.time(*place, *launches)? / f64::from(*launches));
                 }
             }

@@ -12,7 +12,7 @@ use tilewright_ir::StepCall;
 
 use self::moves::Mover;
 use super::llm::Conversation;
-use super::space::Edit;
+use super::space::{Edit, Point, Space};
 use super::trials::{Origin, Trials};
 
 /// The candidates that are scored at once. It is fixed, so that no result hangs on the cores.
@@ -90,11 +90,29 @@ pub fn run(trials: &mut Trials<'_>, course: Course<'_>) -> Result<(), String> {
     searched.and_then(|()| tidy(trials))
 }
 
-/// Tries the user's own steps, every main step at once, and a few schedules from far away.
+/// `point` with a main step for a tensor in place of another, as `stream(y)` for `prefetch(y)`.
+fn swaps(space: &Space, point: &Point) -> Vec<Point> {
+    let switches = (0..space.choices.len()).filter(|&it| {
+        let choice = &space.choices[it];
+        choice.is_main()
+            && choice.is_switch()
+            && choice.subject.is_some()
+            && choice.step.candidates.needs.is_empty()
+    });
+    let (taken, left): (Vec<usize>, Vec<usize>) =
+        switches.partition(|&it| point.pick(it).is_some());
+    let pairs = taken.iter().flat_map(|&old| left.iter().map(move |&new| (old, new)));
+    let rivals =
+        pairs.filter(|&(old, new)| space.choices[old].subject == space.choices[new].subject);
+    rivals.map(|(old, new)| point.with(&[(old, None), (new, Some(0))])).collect()
+}
+
+/// Tries the user's own steps, every main step at once, swaps, and a few schedules from far away.
 fn open(trials: &mut Trials<'_>, mover: &mut Mover, start: usize) -> Result<(), String> {
     let point = trials.all[start].point.clone();
     let mut points = Vec::from_iter(mover.bundles.iter().map(|edits| point.with(edits)));
     points.push(mover.with_main_steps(&trials.space, &point, 1.0));
+    points.extend(swaps(&trials.space, &point));
     let mut batch = Vec::new();
     for point in points {
         mover.offer(trials, start, point, &mut batch);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{LAUNCH, Project, SUMS};
+use super::{LAUNCH, MATMUL, Project, SUMS};
 
 const POOR: &str = "#[schedule(target = trainium, tile(m = 1, n = 8))]";
 /// Makes the winner known: it is the only candidate.
@@ -102,6 +102,8 @@ fn check_fails_once_a_predicted_cost_is_worse() {
     let ran = project.tune("sums --check");
     assert_eq!(ran.status, Some(1));
     assert!(ran.out.contains("WORSE `sums` on trainium with M=256,N=512"), "{}", ran.out);
+    project.tune(&format!("{LAUNCH} --budget 1 --from tile(m=1,n=8) --write")).ok();
+    assert_eq!(project.tune("sums --check").status, Some(1), "only `--record` raises a cost");
     project.tune("sums --check --target a100").ok();
     project.tune("sums --check --set M=64").ok();
     project.tune(&format!("{LAUNCH} --record")).ok();
@@ -112,4 +114,54 @@ fn check_fails_once_a_predicted_cost_is_worse() {
     project.tune("sums --check").fails_with("format 1");
     project.tune(&format!("{LAUNCH} {GIVEN} --write")).fails_with("format 1");
     assert_eq!(project.text(), SUMS);
+}
+
+#[test]
+fn a_small_launchs_winner_is_kept_from_large_ones() {
+    let rival = "#[schedule(target = sm_80, tile(m = 128, n = 128, k = 32), stage(a, b), \
+                 swizzle(a, b), pipeline(k, stages = 3), tensor_cores)]";
+    let project = Project::new(&MATMUL.replace("#[kernel]", &format!("#[kernel]\n{rival}")));
+    project.tune("matmul --target a100 --set M=4096,N=4096,K=4096 --record").ok();
+    let small = "tile(m=32,n=32,k=64),stage(a,b),swizzle(a,b),pipeline(k,stages=3),tensor_cores";
+    let line = "matmul --score predicted --budget 1 --write --target a100 --set M=64,N=64,K=64";
+    let found = project.json(&format!("{line} --from {small}"));
+    assert!(found["written"] == true && project.text().contains(rival), "{found:#}");
+    project.tune("matmul --check").ok();
+}
+
+#[test]
+fn a_winner_that_would_slow_later_cards_names_its_own() {
+    let project = Project::new(MATMUL);
+    let launch = "matmul --score predicted --set M=96,N=65536,K=4096";
+    project.tune(&format!("{launch} --target a100 --record")).ok();
+    let found = project.json(&format!("{launch} --target gtx_1080 --budget 60 --write"));
+    assert!(project.text().contains("target = \"gtx_1080\""), "{found:#}");
+    project.tune("matmul --check").ok();
+}
+
+#[test]
+fn a_winner_that_could_not_be_compared_is_shown_but_not_written() {
+    let source = SUMS.replace(['M', 'N'], "65536");
+    let project = Project::new(&source);
+    let ran = project.tune(&format!("sums --target trainium {GIVEN} --write"));
+    assert!(ran.out.contains(WINNER), "{}{}", ran.out, ran.err);
+    ran.fails_with("not compared");
+    assert_eq!(project.text(), source);
+}
+
+#[test]
+fn a_lossy_step_stays_with_the_shapes_that_asked_for_it() {
+    let lossy = "#[schedule(target = trainium, when(M <= 4), tile(m = 128, n = 512), fast_math)]";
+    let project = Project::new(&SUMS.replace(POOR, &format!("{lossy}\n{POOR}")));
+    let found = project.json(&format!("{LAUNCH} --budget 2"));
+    assert_eq!(found["steps"], serde_json::json!(["tile(m = 128, n = 512)"]));
+}
+
+#[test]
+fn kernels_and_files_of_one_name_have_records_of_their_own() {
+    let project = Project::new(&format!("{}mod inner {{ {SUMS} }}", SUMS.replace(POOR, WINNER)));
+    project.tune(&format!("{LAUNCH} --record")).ok();
+    project.tune("inner::sums --check").fails_with("--record");
+    let (other, costs) = (Project::new(SUMS), project.0.path().join("tilewright-costs.json"));
+    crate::finish(other.command("sums --check --costs").arg(costs)).fails_with("--record");
 }

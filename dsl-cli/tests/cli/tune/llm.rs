@@ -180,3 +180,15 @@ fn ctrl_c_keeps_the_best_so_far() {
     assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("Ctrl-C"));
     assert!(project.text().contains(GOOD));
 }
+
+#[test]
+fn secrets_that_a_server_echoes_are_not_shown() {
+    let bodies = [r#"{"detail": "made\/up \u006dade/up"}"#, r"<p>made\/up at /v1?token=hush-hush"];
+    let (url, _requests) = serve(move |count| Some(("404 No", bodies[count].to_owned())));
+    for _ in bodies {
+        let project = Project::new(SUMS);
+        let mut command = command(&project, &format!("{url}?token=hush-hush"), 1);
+        let shown = finish(command.env("TILEWRIGHT_LLM_KEY", "made/up")).fails_with("[secret]");
+        assert!(!shown.contains("ade") && !shown.contains("hush"), "{shown}");
+    }
+}

@@ -29,6 +29,16 @@ fn sums(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M>) {
     }
 }
 ";
+const MATMUL: &str = "#[kernel]
+fn matmul(a: &Tensor<f16, M, K>, b: &Tensor<f16, K, N>, c: &mut Tensor<f32, M, N>) {
+    for (m, n) in blocks((tiles(M), tiles(N))) {
+        let mut acc = full((m, n), 0.0f32);
+        for k in tiles(K) {
+            acc += a.load((m, k)).dot(b.load((k, n)), k);
+        }
+        c.store((m, n), acc);
+    }
+}";
 const LAUNCH: &str = "sums --target trainium --set M=256,N=512";
 
 /// A source file, in a folder that also holds the tuner's cache.

@@ -1,18 +1,7 @@
 //! The searches, and the checks on what they find.
 
-use super::{LAUNCH, Project, SUMS, seconds};
+use super::{LAUNCH, MATMUL, Project, SUMS, seconds};
 use crate::{finish, run};
-
-const MATMUL: &str = "#[kernel]
-fn matmul(a: &Tensor<f16, M, K>, b: &Tensor<f16, K, N>, c: &mut Tensor<f32, M, N>) {
-    for (m, n) in blocks((tiles(M), tiles(N))) {
-        let mut acc = full((m, n), 0.0f32);
-        for k in tiles(K) {
-            acc += a.load((m, k)).dot(b.load((k, n)), k);
-        }
-        c.store((m, n), acc);
-    }
-}";
 
 #[test]
 fn each_search_is_repeatable_keeps_its_budget_and_nears_the_grid() {
