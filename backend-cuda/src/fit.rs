@@ -27,9 +27,18 @@ impl CudaKernel {
     /// What `launch` allows, if alignment or the copy engine alone sends it to the general path.
     /// [`lower_fitted`](crate::lower_fitted) then gives a faster entry point.
     pub fn fit(&self, launch: &Launch<'_>) -> Option<Fit> {
-        if !self.is_compact(launch) || self.entry_for(launch).path() == Path::Fast {
-            return None;
-        }
+        let is_needed = self.entry_for(launch).path() == Path::General;
+        (is_needed && self.is_compact(launch)).then(|| self.allowed(launch))
+    }
+
+    /// What `launch` allows within a graph, which has no tensor maps. `None` if it needs the general
+    /// path.
+    #[cfg(feature = "device")]
+    pub(crate) fn fit_for_graph(&self, launch: &Launch<'_>) -> Option<Fit> {
+        self.is_compact(launch).then(|| Fit { suits_copy_engine: false, ..self.allowed(launch) })
+    }
+
+    fn allowed(&self, launch: &Launch<'_>) -> Fit {
         let widest = |wanted: &Alignment| {
             let mut divisors = (0..wanted.width.ilog2()).map(|halvings| 1 << halvings);
             let divisor = divisors.find(|&by| is_aligned(&wanted.narrowed(by), launch));
@@ -39,7 +48,7 @@ impl CudaKernel {
             let mut its = self.fast.alignments.iter().filter(|it| it.tensor == shape.tensor);
             shape.describe(launch).is_some() && its.all(|it| is_aligned(it, launch))
         });
-        Some(Fit { widths: self.fast.alignments.iter().map(widest).collect(), suits_copy_engine })
+        Fit { widths: self.fast.alignments.iter().map(widest).collect(), suits_copy_engine }
     }
 }
 

@@ -33,7 +33,9 @@ pub use diagnostic::{Diagnostic, Location, Pos};
 pub use dtype::{DType, Literal};
 pub use expr::{Expr, ExprOp};
 pub use kernel::{Axis, AxisKind, Buffer, Kernel, Node, Split, Type, Value};
-pub use launch::{Arg, Extended, Launch, LaunchError, TensorDesc, Workspace};
+pub use launch::{
+    Arg, Division, Extended, Launch, LaunchError, Piece, TensorDesc, Wait, Workspace,
+};
 pub use map_op::{MapOp, Operands};
 pub use op::{
     Access, AxisBound, Loop, LoopVar, Op, PrintPiece, ReduceOp, Region, Unroll, WriteMode,
@@ -42,7 +44,7 @@ pub use schedule::{
     Arrangement, Backend, CHUNK, GpuChoices, MAX_THREADS, MatrixDot, Plan, Scheduled, WARP,
     alternatives, apply, check_written,
 };
-pub use schedule::{HOPPER, Producer, WARPGROUP, WarpgroupDot, swizzled_panel};
+pub use schedule::{HOPPER, Producer, WARPGROUP, WarpgroupDot, register_limit, swizzled_panel};
 pub use signature::{Extent, GridRange, Param, ParamKind, Requirement, Signature};
 #[cfg(feature = "target-files")]
 pub use target::TargetError;

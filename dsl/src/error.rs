@@ -44,6 +44,12 @@ pub enum Error {
         /// The cause, and what to do.
         message: String,
     },
+    /// A view or a graph was asked for what it cannot give. Nothing has changed.
+    #[non_exhaustive]
+    Usage {
+        /// What was asked, and what is wrong with it.
+        message: String,
+    },
 }
 
 impl fmt::Display for Error {
@@ -56,7 +62,7 @@ impl fmt::Display for Error {
                 write!(f, "`{kernel}` failed at {location}: {message}")
             }
             Self::OutOfMemory { message } => write!(f, "out of memory: {message}"),
-            Self::Device { message } => f.write_str(message),
+            Self::Device { message } | Self::Usage { message } => f.write_str(message),
         }
     }
 }

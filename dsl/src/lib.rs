@@ -41,7 +41,10 @@ pub use error::Error;
 pub use half::{bf16, f16};
 #[cfg(feature = "cuda")]
 pub use host::Cuda;
-pub use host::{Cpu, Device, DeviceMemory, DeviceTensor, HasRank, Input, Output, Sim};
+pub use host::{
+    Cpu, Device, DeviceMemory, DeviceTensor, DeviceView, DeviceViewMut, Graph, HasRank, Input,
+    Output, Recorder, Scalar, Sim,
+};
 pub use language::{
     Element, Float, Integer, Number, Position, Tensor, Tile, TileAxis, blocks, full, tiles, whole,
 };
@@ -50,7 +53,7 @@ pub use ndarray;
 pub use tilewright_cuda::device::{Card, Counters, InstructionKind, LineCounters, Traffic};
 pub use tilewright_ir::{Plan, Target, TargetError};
 pub use tilewright_macros::{kernel, schedule};
-pub use tilewright_model::Profile;
+pub use tilewright_model::{GraphProfile, Profile};
 pub use tilewright_sim::cpu::InstructionSet;
 
 /// All that is needed to write and launch kernels. It can be imported beside ndarray's prelude.
@@ -59,9 +62,9 @@ pub mod prelude {
     pub use crate::Cuda;
     pub use crate::language::IntegerSums as _;
     pub use crate::{
-        Cpu, Device, DeviceMemory as _, DeviceTensor, Element, Error, Float, Integer, Number,
-        Position, Sim, Target, Tensor, Tile, TileAxis, bf16, blocks, f16, full, kernel, schedule,
-        tiles, whole,
+        Cpu, Device, DeviceMemory as _, DeviceTensor, DeviceView, DeviceViewMut, Element, Error,
+        Float, Graph, Integer, Number, Position, Recorder, Sim, Target, Tensor, Tile, TileAxis,
+        bf16, blocks, f16, full, kernel, schedule, tiles, whole,
     };
 }
 

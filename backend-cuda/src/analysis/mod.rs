@@ -24,6 +24,8 @@ pub struct Facts<'a> {
     pub threads: u32,
     /// What the launch allows, if that is less than the fast path would take.
     pub fit: Option<&'a Fit>,
+    /// Whether it is one of the functions of a graph's kernel, and not a kernel itself.
+    pub is_in_graph: bool,
     /// Only code that uses the copy engine has one.
     pub producer: Option<Producer>,
     pub uses: Arena<ValueId, u32>,
@@ -51,6 +53,7 @@ impl<'a> Facts<'a> {
             inlining,
             whole_tiles: Vec::new(),
             fit: None,
+            is_in_graph: false,
         }
     }
 

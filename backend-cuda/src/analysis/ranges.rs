@@ -81,23 +81,7 @@ impl Ranges {
         let operands = if op == MapOp::Select { &operands[1..] } else { operands };
         kernel.ty(operands[0]).dtype.int_range()?;
         let (a, b) = (self.of(kernel, operands[0]), self.of(kernel, *operands.last()?));
-        let corners = |op: fn(i128, i128) -> Option<i128>| {
-            let all = [op(a.0, b.0)?, op(a.0, b.1)?, op(a.1, b.0)?, op(a.1, b.1)?];
-            all.into_iter().min().zip(all.into_iter().max())
-        };
-        match op {
-            MapOp::Cast => Some(a),
-            MapOp::Neg => Some((-a.1, -a.0)),
-            MapOp::Add => corners(i128::checked_add),
-            MapOp::Sub => corners(i128::checked_sub),
-            MapOp::Mul => corners(i128::checked_mul),
-            MapOp::Div if b.0 > 0 => corners(i128::checked_div),
-            MapOp::Rem if b.0 > 0 => Some((a.0.clamp(1 - b.1, 0), a.1.clamp(0, b.1 - 1))),
-            MapOp::Min => Some((a.0.min(b.0), a.1.min(b.1))),
-            MapOp::Max => Some((a.0.max(b.0), a.1.max(b.1))),
-            MapOp::Select => Some((a.0.min(b.0), a.1.max(b.1))),
-            _ => None,
-        }
+        op.integer_bounds(a, b)
     }
 
     /// Bounds on the integer `value`.

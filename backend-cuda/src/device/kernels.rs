@@ -16,6 +16,7 @@ pub(super) struct Kernels {
     disk: DiskCache,
     /// By the address of the schedule, so that a launch hashes no source.
     lowered: Mutex<HashMap<usize, Arc<Lowered>>>,
+    by_source: Mutex<HashMap<String, Function>>,
 }
 
 /// One schedule as CUDA C++.
@@ -69,7 +70,12 @@ pub(super) struct Function {
 
 impl Kernels {
     pub fn new(compiler: &'static Nvrtc) -> Self {
-        Self { compiler, disk: DiskCache::from_environment(), lowered: Mutex::default() }
+        Self {
+            compiler,
+            disk: DiskCache::from_environment(),
+            lowered: Mutex::default(),
+            by_source: Mutex::default(),
+        }
     }
 
     pub fn compiler(&self) -> &Nvrtc {
@@ -104,9 +110,38 @@ impl Kernels {
         if let Some(function) = *loaded {
             return Ok(function);
         }
-        let compiled = self.disk.compile(self.compiler, &entry.source(), architecture)?;
-        let id = driver.load(&compiled, entry.name(), entry.shared_bytes())?;
-        let registers = compiled.resources(entry.name()).map_or(u8::MAX.into(), |it| it.registers);
-        Ok(*loaded.insert(Function { id, registers }))
+        let (source, name) = (entry.source(), entry.name());
+        Ok(*loaded.insert(self.load(driver, architecture, &source, name, entry.shared_bytes())?))
+    }
+
+    /// Compiles `source`, and loads its entry point `name`.
+    pub fn load(
+        &self,
+        driver: &dyn Driver,
+        architecture: u32,
+        source: &str,
+        name: &str,
+        shared_bytes: u32,
+    ) -> Result<Function> {
+        let compiled = self.disk.compile(self.compiler, source, architecture)?;
+        let registers = compiled.resources(name).map_or(u8::MAX.into(), |it| it.registers);
+        Ok(Function { id: driver.load(&compiled, name, shared_bytes)?, registers })
+    }
+
+    /// As [`load`](Self::load), for a graph's kernel, which later graphs of the same calls share.
+    pub fn load_shared(
+        &self,
+        driver: &dyn Driver,
+        architecture: u32,
+        source: String,
+        name: &str,
+        shared_bytes: u32,
+    ) -> Result<Function> {
+        if let Some(&known) = lock(&self.by_source).get(&source) {
+            return Ok(known);
+        }
+        let function = self.load(driver, architecture, &source, name, shared_bytes)?;
+        lock(&self.by_source).insert(source, function);
+        Ok(function)
     }
 }

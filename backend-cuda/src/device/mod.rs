@@ -8,8 +8,10 @@ mod cache;
 mod card;
 mod driver;
 mod error;
+mod graph;
 mod kernels;
 mod ordering;
+mod print_log;
 mod staging;
 mod stream;
 mod workspace;
@@ -21,7 +23,8 @@ pub use cache::CACHE_VARIABLE;
 pub use card::Card;
 use driver::{Driver, Emulated, Real};
 pub use error::DeviceError;
-use kernels::Kernels;
+pub use graph::{Graph, GraphLaunch};
+use kernels::{Function, Kernels};
 use ordering::Ordering;
 pub use stream::{Job, Operand, Stream};
 pub use tilewright_emulator::{Counters, InstructionKind, LineCounters, Traffic};
@@ -59,6 +62,14 @@ impl Gpu {
     fn new(driver: Box<dyn Driver>, card: Card) -> Result<Arc<Self>> {
         let (target, kernels) = (card.target()?, Kernels::new(card.compiler()?));
         Ok(Arc::new(Self { driver, card, target, kernels, ordering: Ordering::default() }))
+    }
+
+    /// The blocks of `function` that the whole card holds at once; at least one on each core.
+    fn resident_blocks(&self, threads: u32, function: Function, shared_bytes: u32) -> u32 {
+        let each = |gpu: tilewright_ir::Gpu| {
+            gpu.resident_blocks(threads, function.registers, shared_bytes.into())
+        };
+        self.card.multiprocessors * self.target.gpu().map_or(1, each).max(1)
     }
 
     /// What the driver says of it.

@@ -5,13 +5,10 @@ use std::sync::{Arc, Mutex};
 use tilewright_ir::{Arg, Definition, Launch, Scheduled};
 
 use super::driver::{Grid, StreamId};
+use super::print_log::{PrintLog, Printer};
 use super::staging::Staged;
 use super::workspace::Kept;
-use super::{Buffer, Counters, Gpu, Result, lock};
-use crate::PrintFormats;
-
-/// The room for what one launch prints.
-const PRINT_LOG_WORDS: usize = 1 << 19;
+use super::{Counters, Gpu, Result, lock};
 
 /// Runs its work in order, and beside that of the GPU's other streams.
 pub struct Stream {
@@ -44,7 +41,7 @@ pub struct Job<'a> {
     /// The warp instructions after which the emulator stops it.
     pub budget: u64,
     /// Is given the log of a kernel that prints.
-    pub print: &'a dyn Fn(&PrintFormats, &[u64]),
+    pub print: Printer<'a>,
 }
 
 impl Stream {
@@ -81,6 +78,10 @@ impl Stream {
         lock(&self.counters).clone()
     }
 
+    pub(super) fn note_counters(&self, counters: Option<Counters>) {
+        *lock(&self.counters) = counters;
+    }
+
     /// Queues a launch. If it has arrays of the host or prints, this also waits for it.
     ///
     /// # Safety
@@ -89,7 +90,7 @@ impl Stream {
     /// be borrowed, the outputs exclusively, and lie on the host or in this GPU's memory as
     /// `operands` says.
     pub unsafe fn run(self: &Arc<Self>, job: &Job<'_>) -> Result {
-        *lock(&self.counters) = None;
+        self.note_counters(None);
         let mut args = job.launch.args.to_vec();
         let mut staged = Vec::new();
         for (arg, operand) in args.iter_mut().zip(job.operands) {
@@ -128,28 +129,19 @@ impl Stream {
         let Some(mut blocks) = entry.grid(job.launch) else { return Ok(()) };
         let function = kernels.function(&**driver, card.architecture, &loadable)?;
 
-        let prints = lowered.code.prints();
-        let log = prints.map(|_| PrintFormats::empty_log(PRINT_LOG_WORDS)).unwrap_or_default();
-        let mut log: Vec<u8> = log.into_iter().flat_map(u64::to_le_bytes).collect();
-        let log_buffer = Buffer::copy_of(self, &log)?;
-
-        let arguments = entry.arguments(job.launch, log_buffer.address());
+        let log = lowered.code.prints().map(|formats| PrintLog::new(self, formats)).transpose()?;
+        let arguments = entry.arguments(job.launch, log.as_ref().map_or(0, PrintLog::address));
         let (threads, shared_bytes) = (entry.threads(), entry.shared_bytes());
-        if let Some(gpu) = self.gpu.target().gpu().filter(|_| entry.is_persistent()) {
-            let resident = gpu.resident_blocks(threads, function.registers, shared_bytes.into());
-            blocks[0] = blocks[0].min(card.multiprocessors * resident.max(1));
+        if entry.is_persistent() {
+            blocks[0] = blocks[0].min(self.gpu.resident_blocks(threads, function, shared_bytes));
         }
-        let grid = Grid { blocks, threads, shared_bytes, budget: job.budget };
+        let grid = Grid { blocks, threads, shared_bytes, budget: job.budget, interleaving: None };
         // SAFETY: the entry gave this grid and these arguments, for a launch that passed its checks.
         let counted = unsafe { driver.launch(self.id, function.id, &grid, &arguments) };
 
         // The emulator's memory outlives a hazard, and what was printed may explain it.
-        let printed = log_buffer.read(&mut log);
-        if let (Some(formats), Ok(())) = (prints, &printed) {
-            let words = log.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-            (job.print)(formats, &words.collect::<Vec<_>>());
-        }
-        *lock(&self.counters) = counted?;
+        let printed = log.map_or(Ok(()), |log| log.print(job.print));
+        self.note_counters(counted?);
         printed
     }
 }

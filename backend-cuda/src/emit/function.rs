@@ -12,6 +12,7 @@ use super::bulk::Ring;
 use super::code::Code;
 use super::expr::C;
 use super::names::{Names, sanitize};
+use super::opening::{Declared, kernel_opening, member_opening};
 use super::scalar::c_type;
 use super::scratch::SharedMemory;
 use super::shared::SharedTile;
@@ -81,8 +82,8 @@ pub struct Emitter<'a> {
     pub lanes: HashMap<String, String>,
     /// The variables of short loops, which are reused.
     locals: HashMap<String, String>,
-    /// Each with its type, size and name. Those that the body does not use are left out.
-    parameters: Vec<(Parameter, String, usize, String)>,
+    /// Those that the body does not use are left out.
+    parameters: Vec<Declared>,
     pub alignments: Vec<Alignment>,
     /// What those alignments make each tile's length along an axis a multiple of.
     pub even_lengths: Vec<(AxisId, u32)>,
@@ -134,14 +135,12 @@ impl<'a> Emitter<'a> {
         }
         let shared_bytes = self.place_shared_memory()?;
 
+        let (values, indices) = (self.local("values"), self.local("indices"));
         let mut code = self.preamble;
         code.append(self.code);
         let uses = code.prune();
         self.parameters.retain(|(.., name)| uses.contains_key(name));
         self.parameters.sort_by_key(|(parameter, ..)| *parameter);
-        let declared = self.parameters.iter().map(|(_, ty, _, name)| format!("{ty} {name}"));
-        let lines: Vec<String> =
-            declared.collect::<Vec<_>>().chunks(4).map(|it| it.join(", ")).collect();
         let name = sanitize(name)
             + match facts.path {
                 Path::Fast if facts.fit.is_some() => "_fitted",
@@ -150,14 +149,11 @@ impl<'a> Emitter<'a> {
                 Path::General => "_general",
             };
         let threads = facts.threads + facts.producer.map_or(0, |producer| producer.threads);
-        // Registers can change hands only if the block starts with a known number.
-        let blocks =
-            if facts.producer.is_some_and(|it| it.registers.is_some()) { ", 1" } else { "" };
-        let function = format!(
-            "extern \"C\" __global__ void __launch_bounds__({threads}{blocks}) {name}(\n    {})\n{{\n{}}}\n",
-            lines.join(",\n    "),
-            code.render(self.origin.file),
-        );
+        let opening = match facts.is_in_graph {
+            true => member_opening(&name, [&values, &indices], &self.parameters),
+            false => kernel_opening(&name, threads, facts, &self.parameters),
+        };
+        let function = format!("{opening}{}}}\n", code.render(self.origin.file));
         let block_size = |var: &LoopVar| match *var {
             LoopVar::Range(_) => 1,
             LoopVar::Tiles(axis) => kernel.size(axis),

@@ -19,6 +19,13 @@ impl Emitter<'_> {
     ) -> Result<(), Diagnostic> {
         let dtype = if self.facts.path == Path::Fast { DType::U32 } else { DType::U64 };
         let (ty, blocks) = (c_type(dtype), self.declare(Parameter::AllBlocks, dtype, "blocks"));
+        if self.facts.is_in_graph {
+            let indices = C::atom(self.local("indices"));
+            for place in 0..self.facts.kernel.grid.len() {
+                self.bind_block_variable(place, &indices.index(&C::atom(place)));
+            }
+            return write(self);
+        }
         let run = |this: &mut Self, block: C| {
             this.find_block(block, dtype);
             write(this)

@@ -10,10 +10,6 @@ TW_INLINE bool elect() {
     return is_chosen;
 }
 
-//# sync_consumers
-// A barrier for the threads that compute, without the producer.
-template <int Threads> TW_INLINE void sync_consumers() { asm volatile("bar.sync 1, %0;" :: "n"(Threads) : "memory"); }
-
 //# give_registers take_registers
 template <int Kept> TW_INLINE void give_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(Kept)); }
 template <int Wanted> TW_INLINE void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(Wanted)); }

@@ -13,10 +13,13 @@ mod dot;
 mod expr;
 mod function;
 mod global;
+#[cfg(feature = "device")]
+pub(crate) mod graph;
 mod grid;
 mod matrix;
 mod names;
 mod notes;
+mod opening;
 mod pipeline;
 mod prelude;
 mod print;

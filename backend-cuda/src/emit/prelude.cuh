@@ -239,6 +239,10 @@ TW_INLINE void prefetch(const void* at) {
     asm volatile("prefetch.global.L2 [%0];" :: "l"(__cvta_generic_to_global(at)));
 }
 
+//# sync_first
+// A barrier for the block's first threads, which compute.
+template <int Threads> TW_INLINE void sync_first() { asm volatile("bar.sync 1, %0;" :: "n"(Threads) : "memory"); }
+
 //# keep
 // Hides how `x` was computed, or the compiler would compute it again in every iteration to save a register.
 TW_INLINE int keep(int x) { asm("" : "+r"(x)); return x; }

@@ -1,4 +1,4 @@
-//! The helpers that generated code calls. `prelude.cuh` and `hopper.cuh` have a section for each,
+//! The helpers that generated code calls. The `.cuh` files here have a section for each,
 //! which opens with `//#` and the names that it defines, and may use only earlier ones.
 
 use std::collections::BTreeSet;
@@ -6,7 +6,13 @@ use std::collections::BTreeSet;
 use super::code::identifiers;
 use super::warpgroup;
 
-const PRELUDE: &str = concat!(include_str!("prelude.cuh"), "\n", include_str!("hopper.cuh"));
+const PRELUDE: &str = concat!(
+    include_str!("prelude.cuh"),
+    "\n",
+    include_str!("hopper.cuh"),
+    "\n",
+    include_str!("graph.cuh")
+);
 
 /// `functions`, after the helpers that they need.
 pub(crate) fn with_prelude(functions: &str) -> String {

@@ -131,9 +131,9 @@ impl Emitter<'_> {
 
     /// The statement at which all threads that compute meet.
     pub fn synchronization(&self) -> String {
-        match self.facts.producer {
-            Some(_) => format!("tw::sync_consumers<{}>();", self.facts.threads),
-            None => "__syncthreads();".to_owned(),
+        match self.facts.producer.is_some() || self.facts.is_in_graph {
+            true => format!("tw::sync_first<{}>();", self.facts.threads),
+            false => "__syncthreads();".to_owned(),
         }
     }
 

@@ -9,6 +9,7 @@
 
 mod addresses;
 mod constants;
+mod graph;
 mod intervals;
 mod machines;
 mod prediction;
@@ -19,6 +20,7 @@ mod runs;
 mod timing;
 mod work;
 
+pub use graph::GraphProfile;
 pub use prediction::{Bottleneck, NodeCost, Prediction, Roofline, predict};
 pub use problem::Problem;
 pub use profile::{Alternative, Line, Profile};

@@ -54,7 +54,7 @@ pub struct Order {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Grid {
     ranges: [(i64, i64); MAX_GRID_RANK],
-    sizes: [usize; MAX_GRID_RANK],
+    pub(super) sizes: [usize; MAX_GRID_RANK],
     counts: [u64; MAX_GRID_RANK],
     order: Order,
 }

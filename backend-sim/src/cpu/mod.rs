@@ -3,6 +3,7 @@
 mod cache;
 mod copy;
 mod dot;
+mod graph;
 mod grid;
 mod isa;
 mod lanes;
@@ -22,6 +23,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use cache::{fence, prefetch_ahead, prefetch_row};
 pub use dot::{Dot, Panels, Registers, Shape};
+pub use graph::run_graph;
 use grid::Grid;
 pub use grid::{Axis, Cut, Order};
 pub use isa::{Floats, InstructionSet, Isa, Mask, Register};
@@ -32,6 +34,7 @@ pub use scratch::Scratch;
 pub use tally::Tally;
 pub use tensor::{Tensor, argument};
 pub use tile::Tile;
+use tilewright_ir::Division;
 pub use tilewright_ir::Launch;
 use tilewright_ir::Workspace;
 use tilewright_ir::limits::MAX_GRID_RANK;
@@ -41,6 +44,9 @@ use crate::workspace::{self, NoRoom};
 
 /// Work below this many cycles, about 10 µs, is not worth another thread.
 const CYCLES_FOR_A_THREAD: f64 = 25_000.0;
+
+/// In a graph the threads are there already, so less is worth sharing.
+const CYCLES_FOR_A_PIECE: f64 = 2_500.0;
 
 /// The positions that one block has of each variable of `blocks`.
 pub type BlockAxes = [Axis; MAX_GRID_RANK];
@@ -124,6 +130,17 @@ impl Code {
             plan: P::plan,
             block: block::<P>,
         }
+    }
+
+    /// How a graph should cut `launch` for `threads`: between the blocks that it would have alone.
+    pub fn division(&self, launch: &Launch<'_>, threads: usize) -> Division {
+        let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
+        let worth = ((self.plan)(launch, &mut cuts) / CYCLES_FOR_A_PIECE) as usize;
+        // Equal numbers for each thread, and few enough to cost nothing.
+        let pieces =
+            if worth < threads { worth } else { worth.min(4 * threads) / threads * threads };
+        let grid = Grid::new(launch, &cuts[..self.order.places.len()], self.order, threads);
+        Division { pieces: pieces as u64, sizes: Some(grid.sizes.map(|size| size as u64)) }
     }
 
     /// Runs every block, on up to `threads` threads and with instructions up to `level`.

@@ -89,7 +89,7 @@ fn help(rank: usize) {
 }
 
 /// Spins for a while, and then calls `rest` between checks.
-fn wait_until(is_ready: impl Fn() -> bool, rest: fn()) {
+pub fn wait_until(is_ready: impl Fn() -> bool, rest: fn()) {
     let start = Instant::now();
     while !is_ready() {
         if start.elapsed() < STAY_AWAKE { std::hint::spin_loop() } else { rest() }

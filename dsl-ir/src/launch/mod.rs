@@ -4,9 +4,11 @@ mod check;
 mod eval;
 mod explain;
 mod overlap;
+mod pieces;
 mod workspace;
 
 pub use explain::LaunchError;
+pub use pieces::{Division, Piece, Wait};
 pub use workspace::{Extended, Workspace};
 
 use crate::DType;

@@ -12,6 +12,7 @@ mod warpgroups;
 pub use apply::apply;
 pub use choose::{alternatives, check_written};
 pub use gpu::{Arrangement, CHUNK, GpuChoices, MAX_THREADS, MatrixDot, WARP};
+pub use occupancy::register_limit;
 pub use plan::Plan;
 pub(crate) use warpgroups::LONGEST_BOX;
 pub use warpgroups::{HOPPER, Producer, WARPGROUP, WarpgroupDot, swizzled_panel};

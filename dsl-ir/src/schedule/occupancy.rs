@@ -9,7 +9,7 @@ const QUARTER_REGISTERS: u32 = 16_384;
 const REGISTER_UNIT: u32 = 8;
 
 /// The registers that each thread may have, if a multiprocessor is to hold `threads`.
-pub(super) fn register_limit(threads: u32) -> u32 {
+pub fn register_limit(threads: u32) -> u32 {
     let warps_per_quarter = (threads / WARP).div_ceil(4);
     (QUARTER_REGISTERS / WARP / warps_per_quarter / REGISTER_UNIT * REGISTER_UNIT).min(255)
 }

@@ -6,8 +6,8 @@ use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dim, Dimension, IxDyn};
 use tilewright_ir::limits::MAX_RANK;
 use tilewright_ir::{Arg, DType, TensorDesc};
 
-use super::DeviceTensor;
 use super::device::Home;
+use super::{DeviceTensor, DeviceView, DeviceViewMut};
 use crate::Element;
 use crate::language::Raw;
 
@@ -56,6 +56,11 @@ impl<'a> Argument<'a> {
         Self { arg: Arg::Tensor(tensor), home, writable: false, borrow: PhantomData }
     }
 
+    /// One that a graph has recorded, and whose tensor it holds.
+    pub(super) fn recorded(arg: Arg, home: &'a Home) -> Self {
+        Self { arg, home: Some(home), writable: false, borrow: PhantomData }
+    }
+
     fn array<T: Element>(first: *const T, shape: &[usize], strides: &[isize]) -> Self {
         Self::tensor(first.expose_provenance() as u64, T::DTYPE, shape, |axis| strides[axis], None)
     }
@@ -74,10 +79,10 @@ pub trait Writable: Readable {
     fn write(&mut self) -> Argument<'_>;
 }
 
-/// What a kernel's `&Tensor` takes: an ndarray array or view, or a [`DeviceTensor`].
+/// What a kernel's `&Tensor` takes: an ndarray array or view, a [`DeviceTensor`], or a view of one.
 pub trait Input<T, const RANK: usize>: Readable<Element = T, Shape: HasRank<RANK>> {}
 
-/// What a kernel's `&mut Tensor` takes: a mutable ndarray array or view, or a [`DeviceTensor`].
+/// What a kernel's `&mut Tensor` takes: a mutable ndarray array or view, a [`DeviceTensor`], or a view of one.
 pub trait Output<T, const RANK: usize>: Input<T, RANK> + Writable {}
 
 impl<A, T, const RANK: usize> Input<T, RANK> for A where
@@ -136,6 +141,21 @@ impl<T: Element, D: Dimension> Readable for DeviceTensor<T, D> {
 }
 
 impl<T: Element, D: Dimension> Writable for DeviceTensor<T, D> {
+    fn write(&mut self) -> Argument<'_> {
+        Argument { writable: true, ..self.as_argument() }
+    }
+}
+
+impl<T: Element, D: Dimension, const MUTABLE: bool> Readable for DeviceView<'_, T, D, MUTABLE> {
+    type Element = T;
+    type Shape = D;
+
+    fn read(&self) -> Argument<'_> {
+        self.as_argument()
+    }
+}
+
+impl<T: Element, D: Dimension> Writable for DeviceViewMut<'_, T, D> {
     fn write(&mut self) -> Argument<'_> {
         Argument { writable: true, ..self.as_argument() }
     }

@@ -4,9 +4,13 @@ use std::fmt;
 use std::num::NonZero;
 use std::sync::LazyLock;
 
-use tilewright_sim::cpu::InstructionSet;
+use tilewright_ir::Division;
+use tilewright_ir::Piece;
+use tilewright_sim::cpu::{Code, InstructionSet, run_graph};
+use tilewright_sim::workspace::NoRoom;
 
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
+use super::graph::{Fused, Task};
 use super::host_memory::HostAllocation;
 use super::program::Call;
 use crate::{Error, Target};
@@ -96,6 +100,34 @@ impl Runtime for Cpu {
         // SAFETY: a `Call` has passed its checks and borrows its tensors, which are in the host's
         // memory. The code is for its variant and its guards.
         unsafe { call.cpu_code().run(&call.launch, self.threads, self.instruction_set) }
-            .map_err(|lack| Error::OutOfMemory { message: lack.to_string() })
+            .map_err(out_of_memory)
+    }
+
+    fn division(&self, task: &Task) -> Division {
+        task.call().cpu_code().division(&task.launch(), self.threads)
+    }
+
+    fn fuse(&self, tasks: &[Task], _: &[Piece]) -> Result<Box<dyn Fused>, Error> {
+        let codes = tasks.iter().map(|task| task.call().cpu_code()).collect();
+        Ok(Box::new(OnCpu { cpu: *self, codes }))
+    }
+}
+
+fn out_of_memory(lack: NoRoom) -> Error {
+    Error::OutOfMemory { message: lack.to_string() }
+}
+
+/// A graph, with the code of each of its calls.
+struct OnCpu {
+    cpu: Cpu,
+    codes: Vec<&'static Code>,
+}
+
+impl Fused for OnCpu {
+    unsafe fn run(&mut self, tasks: &[Task], pieces: &[Piece]) -> Result<(), Error> {
+        let launch = |place: usize| (self.codes[place], tasks[place].launch());
+        // SAFETY: the caller's promise. Each code is for its task's variant and guards.
+        unsafe { run_graph(pieces, &launch, self.cpu.threads, self.cpu.instruction_set) }
+            .map_err(out_of_memory)
     }
 }

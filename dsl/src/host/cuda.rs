@@ -5,13 +5,15 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tilewright_cuda::device::{
-    Buffer, Card, Counters, DEFAULT_BUDGET, DeviceError, Gpu, Job, Operand, Stream,
+    Buffer, Card, Counters, DEFAULT_BUDGET, DeviceError, Gpu, Graph, GraphLaunch, Job, Operand,
+    Stream,
 };
 use tilewright_cuda::{PrintFormats, PrintedValue};
-use tilewright_ir::Definition;
+use tilewright_ir::{Definition, Piece};
 use tilewright_sim::scalar::{Format, raw};
 
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
+use super::graph::{Fused, Task};
 use super::program::Call;
 use crate::{Error, Target};
 
@@ -173,6 +175,54 @@ impl Runtime for Cuda {
         // SAFETY: a `Call` has passed its checks and borrows its tensors, and each of them lives on
         // the host or at this home.
         unsafe { self.stream.run(&job) }.map_err(|error| launch_failure(job.definition, error))
+    }
+
+    fn fuse(&self, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {
+        let launches: Vec<GraphLaunch<'_>> = tasks.iter().map(graph_launch).collect();
+        let graph = (!pieces.is_empty()).then(|| Graph::new(&self.stream, &launches, pieces));
+        Ok(Box::new(OnCuda { graph: graph.transpose().map_err(failure)?, budget: self.budget }))
+    }
+}
+
+fn graph_launch(task: &Task) -> GraphLaunch<'_> {
+    GraphLaunch {
+        definition: task.program.definition(),
+        scheduled: &task.scheduled,
+        launch: task.launch(),
+    }
+}
+
+/// A graph's one kernel, unless it has no blocks.
+struct OnCuda {
+    graph: Option<Graph>,
+    budget: u64,
+}
+
+impl Fused for OnCuda {
+    fn update(&mut self, place: usize, task: &Task) -> bool {
+        self.graph.as_mut().is_none_or(|graph| graph.update(place, &graph_launch(task)))
+    }
+
+    unsafe fn run(&mut self, tasks: &[Task], _: &[Piece]) -> Result<(), Error> {
+        let Some(graph) = &mut self.graph else { return Ok(()) };
+        // SAFETY: the caller's promise.
+        unsafe { graph.run(self.budget, &print) }.map_err(|error| {
+            let definitions = tasks.iter().map(|task| task.program.definition());
+            let DeviceError::Stopped { at, .. } = &error else { return failure(error) };
+            // The kernel at fault is the last one in that file to start at or above that line.
+            let starts = definitions.filter_map(|definition| {
+                let lines = [&at.source, &at.inlined_at].into_iter().flatten();
+                let line =
+                    lines.clone().find(|it| it.file.ends_with(definition.file.as_str()))?.line;
+                let start =
+                    definition.locations.iter().map(|it| it.line).filter(|&it| it > 0).min()?;
+                (start <= line).then_some((start, definition))
+            });
+            match starts.max_by_key(|&(start, _)| start) {
+                Some((_, definition)) => launch_failure(definition, error),
+                None => failure(error),
+            }
+        })
     }
 }
 

@@ -5,6 +5,9 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tilewright_ir::Piece;
+
+use super::graph::{Fused, Task};
 use super::program::Call;
 use crate::{Error, Target};
 
@@ -35,6 +38,14 @@ pub trait Runtime {
 
     /// Runs a launch that has passed its checks. Arrays of the host are up to date on return.
     fn run(&self, call: &Call<'_>) -> Result<(), Error>;
+
+    /// How to cut a graph's call into pieces.
+    fn division(&self, _task: &Task) -> tilewright_ir::Division {
+        tilewright_ir::Division { pieces: 32, sizes: None }
+    }
+
+    /// Prepares to run all of `tasks` as one launch.
+    fn fuse(&self, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error>;
 }
 
 /// A run of bytes in a device's memory, freed when it is dropped.

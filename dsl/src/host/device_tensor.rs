@@ -26,9 +26,9 @@ use crate::{Element, Error};
 /// # Ok::<(), Error>(())
 /// ```
 pub struct DeviceTensor<T, D> {
-    memory: Box<dyn Allocation>,
-    shape: D,
-    home: Home,
+    pub(super) memory: Box<dyn Allocation>,
+    pub(super) shape: D,
+    pub(super) home: Home,
     element: PhantomData<T>,
 }
 
@@ -44,11 +44,7 @@ pub trait DeviceMemory: Device {
         array: &ArrayRef<T, D>,
     ) -> Result<DeviceTensor<T, D>, Error> {
         let mut tensor = self.zeros(array.raw_dim())?;
-        let array = array.as_standard_layout();
-        let elements = array.as_slice().expect("the layout is standard");
-        // SAFETY: an element has no padding.
-        tensor.memory.write(unsafe { elements.align_to::<u8>() }.1)?;
-        Ok(tensor)
+        write_array(&mut *tensor.memory, array).map(|()| tensor)
     }
 
     /// A tensor of zeros on this device.
@@ -71,15 +67,39 @@ pub trait DeviceMemory: Device {
 impl<D: Device + ?Sized> DeviceMemory for D {}
 
 /// The size of a tensor, if its strides fit `isize`, as ndarray asks even of an empty one.
-fn bytes_of<T>(shape: &[usize]) -> Option<usize> {
+pub(super) fn bytes_of<T>(shape: &[usize]) -> Option<usize> {
     let spanned = shape.iter().try_fold(size_of::<T>(), |n, &len| n.checked_mul(len.max(1)))?;
     isize::try_from(spanned).ok()?;
     Some(if shape.contains(&0) { 0 } else { spanned })
 }
 
-fn no_room<T: Element>(shape: &[usize], place: &str) -> Error {
+pub(super) fn no_room<T: Element>(shape: &[usize], place: &str) -> Error {
     let message = format!("{place} has no room for a tensor of {} with shape {shape:?}", T::DTYPE);
     Error::OutOfMemory { message }
+}
+
+/// Replaces the elements in `memory`, which must hold as many `T`s as `array`.
+pub(super) fn write_array<T: Element, D: Dimension>(
+    memory: &mut dyn Allocation,
+    array: &ArrayRef<T, D>,
+) -> Result<(), Error> {
+    let array = array.as_standard_layout();
+    let elements = array.as_slice().expect("the layout is standard");
+    // SAFETY: an element has no padding.
+    memory.write(unsafe { elements.align_to::<u8>() }.1)
+}
+
+/// A copy of `memory`, which must hold `T`s in that `shape`.
+pub(super) fn read_array<T: Element, D: Dimension>(
+    memory: &dyn Allocation,
+    shape: D,
+) -> Result<Array<T, D>, Error> {
+    let (mut elements, count) = (Vec::new(), shape.size());
+    elements.try_reserve_exact(count).map_err(|_| no_room::<T>(shape.slice(), "the host"))?;
+    elements.resize(count, T::ZERO);
+    // SAFETY: an element has no padding, and the device holds only valid ones.
+    memory.read(unsafe { elements.align_to_mut::<u8>() }.1)?;
+    Ok(Array::from_shape_vec(shape, elements).expect("the shape is its own"))
 }
 
 impl<T: Element, D: Dimension> DeviceTensor<T, D> {
@@ -99,12 +119,7 @@ impl<T: Element, D: Dimension> DeviceTensor<T, D> {
     ///
     /// If the host has no room for it, or the device fails.
     pub fn download(&self) -> Result<Array<T, D>, Error> {
-        let (mut elements, count) = (Vec::new(), self.shape.size());
-        elements.try_reserve_exact(count).map_err(|_| no_room::<T>(self.shape(), "the host"))?;
-        elements.resize(count, T::ZERO);
-        // SAFETY: an element has no padding, and the device holds only valid ones.
-        self.memory.read(unsafe { elements.align_to_mut::<u8>() }.1)?;
-        Ok(Array::from_shape_vec(self.shape.clone(), elements).expect("the shape is its own"))
+        read_array(&*self.memory, self.shape.clone())
     }
 
     /// Where its first element lies, in the device's memory.

@@ -9,6 +9,25 @@ use crate::Error;
 /// A cache line, so that no vector load of an aligned row is split.
 const ALIGNMENT: usize = 64;
 
+/// Streaming through small pages misses the TLB all the time. Linux may refuse, which does no harm.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(start: NonNull<u8>, len: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    const MADV_HUGEPAGE: std::ffi::c_int = 14;
+    unsafe extern "C" {
+        fn madvise(start: *mut u8, len: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
+    }
+    let skipped = start.addr().get().wrapping_neg() % HUGE_PAGE;
+    let whole = len.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        // SAFETY: those pages lie within the allocation, and this advice changes no byte.
+        unsafe { madvise(start.as_ptr().add(skipped), whole, MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: NonNull<u8>, _: usize) {}
+
 pub(super) struct HostAllocation {
     start: NonNull<u8>,
     len: usize,
@@ -26,6 +45,7 @@ impl HostAllocation {
         let layout = Layout::array::<u8>(len.checked_add(ALIGNMENT)?).ok()?;
         // SAFETY: the layout's size is not zero.
         let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
+        ask_for_huge_pages(start, len);
         Some(Box::new(Self { start, len, layout }))
     }
 

@@ -34,10 +34,9 @@ pub struct Program {
 /// A launch that has passed its checks. Its tensors are borrowed for as long as it lives, the
 /// outputs exclusively, and each lives on the host or at the device's home.
 pub struct Call<'a> {
-    pub(super) program: &'a Program,
+    pub(super) program: &'static Program,
     pub(super) variant: usize,
     pub(super) launch: Launch<'a>,
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     pub(super) arguments: &'a [Argument<'a>],
 }
 
@@ -67,7 +66,7 @@ impl Program {
     /// Checks the arguments, and runs the kernel on `device`. They are `&mut` so that no other
     /// launch can write through them meanwhile.
     pub fn launch<const N: usize>(
-        &self,
+        &'static self,
         device: &(impl Device + ?Sized),
         types: &[DType],
         arguments: &mut [Argument<'_>; N],
@@ -78,7 +77,7 @@ impl Program {
 
     /// Checks the arguments as a launch does, and prepares this thread to run the body as written.
     pub fn reference<const N: usize>(
-        &self,
+        &'static self,
         tile_sizes: &[(&str, usize)],
         types: &[DType],
         arguments: &mut [Argument<'_>; N],
@@ -103,7 +102,7 @@ impl Program {
     }
 
     fn check<'a>(
-        &'a self,
+        &'static self,
         home: Option<&Home>,
         types: &[DType],
         arguments: &'a [Argument<'_>],
@@ -135,12 +134,12 @@ impl Program {
 }
 
 impl Call<'_> {
-    pub(super) fn kernel(&self) -> &tilewright_ir::Kernel {
+    pub(super) fn kernel(&self) -> &'static tilewright_ir::Kernel {
         &self.program.definition().variants[self.variant].kernel
     }
 
     /// The generated code that this launch gets on the CPU.
-    pub(super) fn cpu_code(&self) -> &Code {
+    pub(super) fn cpu_code(&self) -> &'static Code {
         let Program { on_cpu, cpu_guards, .. } = self.program;
         let guards = cpu_guards.get_or_init(|| {
             let read = |(guards, _): &(&[u8], Code)| {

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tilewright_ir::{Definition, Scheduled};
+use tilewright_ir::{Definition, Launch, Piece, Scheduled};
 use tilewright_model::Problem;
 
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
+use super::graph::{Fused, Task, latest_first};
 use super::host_memory::HostAllocation;
 use super::program::{Call, backend};
 use crate::{Error, Profile, Target};
@@ -112,5 +113,26 @@ impl Runtime for Sim {
         let problem = Problem::of_launch(&call.launch);
         *self.last() = Some(Arc::new(Finished { definition, scheduled, problem }));
         Ok(())
+    }
+
+    fn fuse(&self, _: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {
+        Ok(Box::new(OnSim { order: latest_first(pieces) }))
+    }
+}
+
+/// A graph, with an order of its pieces.
+struct OnSim {
+    order: Vec<usize>,
+}
+
+impl Fused for OnSim {
+    unsafe fn run(&mut self, tasks: &[Task], pieces: &[Piece]) -> Result<(), Error> {
+        self.order.iter().try_for_each(|&place| {
+            let task = &tasks[pieces[place].launch];
+            let launch = Launch { grid: pieces[place].grid, ..task.launch() };
+            // SAFETY: the caller's promise.
+            let outcome = unsafe { tilewright_sim::sim::run(&task.scheduled, &launch) };
+            outcome.map_err(|fault| task.call().fault(fault))
+        })
     }
 }

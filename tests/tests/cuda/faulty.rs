@@ -27,5 +27,5 @@ pub fn read_past_the_end(gpu: &Cuda, y: &mut Array1<f32>) -> Result<(), Error> {
     // SAFETY: the proofs no longer hold, but the kernel touches only the emulator's checked memory.
     let program = unsafe { Program::new(definition.to_bytes().leak(), &[]) };
     let x = Array1::<f32>::ones(y.len() + 1);
-    program.launch(gpu, &[], &mut [Argument::input(&x), Argument::output(y)])
+    Box::leak(Box::new(program)).launch(gpu, &[], &mut [Argument::input(&x), Argument::output(y)])
 }

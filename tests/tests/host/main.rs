@@ -2,10 +2,12 @@
 
 mod arguments;
 mod errors;
+mod graphs;
 mod memory;
 mod plans;
 mod printing;
 mod reference;
+mod views;
 
 use tilewright::prelude::*;
 use tilewright_tests::{Runner, runners};

@@ -1,5 +1,6 @@
 //! The PTX emulator as a driver. All work is done at once, so streams need nothing.
 
+use std::num::NonZeroUsize;
 use std::sync::Mutex;
 
 use tilewright_emulator::{Device, Error, Launch, Module, Swizzle, TensorMap, TensorType};
@@ -110,11 +111,20 @@ impl Driver for Emulated {
         &self,
         _: StreamId,
         function: FunctionId,
-        &Grid { blocks, threads, shared_bytes, budget }: &Grid,
+        &Grid { blocks, threads, shared_bytes, budget, interleaving: seed }: &Grid,
         arguments: &Arguments,
     ) -> Result<Option<Counters>> {
         let (module, name) = lock(&self.functions)[function.0].clone();
-        let launch = Launch { shared_bytes, budget, ..Launch::new(blocks, [threads, 1, 1]) };
+        // From one block alone, which must not wait for another, up to several.
+        let resident_blocks =
+            seed.and_then(|seed| NonZeroUsize::new([5, 2, 1, 8][seed as usize % 4]));
+        let launch = Launch {
+            shared_bytes,
+            budget,
+            resident_blocks,
+            seed,
+            ..Launch::new(blocks, [threads, 1, 1])
+        };
         Ok(Some(lock(&self.device).launch(&module, &name, &launch, &arguments.for_emulator()?)?))
     }
 

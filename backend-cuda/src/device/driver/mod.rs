@@ -26,6 +26,8 @@ pub(super) struct Grid {
     pub shared_bytes: u32,
     /// In warp instructions. A real GPU has none.
     pub budget: u64,
+    /// Has the emulator run several blocks at once, in the order that this seed gives.
+    pub interleaving: Option<u64>,
 }
 
 /// One GPU's driver.

@@ -4,7 +4,7 @@ mod charts;
 mod html;
 mod steps;
 mod text;
-mod timeline;
+pub(crate) mod timeline;
 
 use std::collections::BTreeMap;
 
@@ -147,7 +147,7 @@ impl Profile {
 
     /// The engines' timeline in the Trace Event format, which Perfetto opens.
     pub fn to_trace(&self) -> String {
-        self.timeline.trace(&self.title())
+        self.timeline.trace(&format!("{}: one block, predicted", self.title()))
     }
 
     #[doc(hidden)]

@@ -8,7 +8,7 @@ use crate::timing::Event;
 use crate::work::Engine;
 
 #[derive(Clone, Debug)]
-pub(super) struct Timeline {
+pub(crate) struct Timeline {
     /// Each engine's name, with what it does in order.
     pub tracks: Vec<(&'static str, Vec<Slice>)>,
     /// The iterations that are left out, in order.
@@ -16,7 +16,7 @@ pub(super) struct Timeline {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Slice {
+pub(crate) struct Slice {
     pub name: String,
     pub line: u32,
     /// In seconds.
@@ -61,10 +61,10 @@ impl Timeline {
                 quoted(name)
             )
         };
-        let mut events = vec![named("process", 0, &format!("{title}: one block, predicted"))];
+        let mut events = vec![named("process", 0, title)];
         let tracks = self.tracks.iter().map(|(name, slices)| (*name, slices));
-        for ((name, slices), thread) in tracks.chain([("further iterations", &self.gaps)]).zip(2..)
-        {
+        let gaps = Some(("further iterations", &self.gaps)).filter(|_| !self.gaps.is_empty());
+        for ((name, slices), thread) in tracks.chain(gaps).zip(2..) {
             events.push(named("thread", thread, name));
             for Slice { name, line, start, end } in slices {
                 // Whole nanoseconds, which is what Perfetto keeps, so that neighbours never overlap.

@@ -1,0 +1,159 @@
+//! Which memory some blocks of a launch may touch, whatever the data and the scalars are.
+
+use std::ops::Range;
+
+use tilewright_ir::limits::{MAX_GRID_RANK, MAX_RANK};
+use tilewright_ir::{
+    Arena, AxisBound, AxisId, Id, Kernel, Launch, Literal, LoopVar, MapOp, NodeId, Op, TensorDesc,
+    ValueId,
+};
+
+/// The least and the greatest value.
+type Interval = (i128, i128);
+
+/// A box of one tensor that is read or written.
+#[derive(Clone, Debug)]
+pub(super) struct Touch {
+    tensor: TensorDesc,
+    pub writes: bool,
+    /// The first and the last index along each axis.
+    indices: [(i64, i64); MAX_RANK],
+    /// The first and the last byte.
+    bytes: Interval,
+}
+
+impl Touch {
+    /// The whole of `tensor`, unless that is empty.
+    pub fn whole(tensor: TensorDesc, writes: bool) -> Option<Self> {
+        Self::new(tensor, writes, |_| None)
+    }
+
+    fn new(
+        tensor: TensorDesc,
+        writes: bool,
+        bounds: impl Fn(usize) -> Option<Interval>,
+    ) -> Option<Self> {
+        let (mut indices, size) = ([(0, 0); MAX_RANK], i128::from(tensor.dtype.bytes()));
+        let mut bytes = (i128::from(tensor.address), i128::from(tensor.address) + size - 1);
+        for (axis, (len, stride)) in tensor.axes().enumerate() {
+            let (lo, hi) = bounds(axis).unwrap_or((0, i128::MAX));
+            let (lo, hi) =
+                Some((lo.max(0), hi.min(i128::from(len) - 1))).filter(|(lo, hi)| lo <= hi)?;
+            let ends = [lo, hi].map(|index| index * i128::from(stride) * size);
+            bytes = (bytes.0 + ends[0].min(ends[1]), bytes.1 + ends[0].max(ends[1]));
+            indices[axis] = (lo as i64, hi as i64);
+        }
+        Some(Self { tensor, writes, indices, bytes })
+    }
+
+    pub fn has_tensor_of(&self, other: &Self) -> bool {
+        self.tensor == other.tensor
+    }
+
+    /// Its addresses, if they have no gaps.
+    pub fn run(&self) -> Option<Range<u64>> {
+        let lens = self.indices.iter().map(|(lo, hi)| hi.abs_diff(*lo) + 1);
+        let bytes = lens.fold(self.tensor.dtype.bytes(), u64::saturating_mul);
+        let span = self.bytes.0 as u64..self.bytes.1 as u64 + 1;
+        (span.end - span.start == bytes).then_some(span)
+    }
+
+    /// Whether the two must not run at once. Views that are alike are compared by index, and others
+    /// by their first and last bytes.
+    pub fn conflicts(&self, other: &Self) -> bool {
+        fn meet<T: PartialOrd>(a: &(T, T), b: &(T, T)) -> bool {
+            a.0 <= b.1 && b.0 <= a.1
+        }
+        (self.writes || other.writes)
+            && meet(&self.bytes, &other.bytes)
+            && (self.tensor != other.tensor
+                || self.indices.iter().zip(&other.indices).all(|(a, b)| meet(a, b)))
+    }
+}
+
+/// Bounds a kernel's indices for one part of its grid after another.
+pub(super) struct Footprints<'a> {
+    kernel: &'a Kernel,
+    launch: Launch<'a>,
+    nodes: Vec<NodeId>,
+    /// `None` where nothing is known.
+    values: Arena<ValueId, Option<Interval>>,
+    /// From the least start to the greatest end.
+    axes: Arena<AxisId, Option<Interval>>,
+}
+
+impl<'a> Footprints<'a> {
+    /// `kernel` is as written. No schedule makes a block touch more.
+    pub fn new(kernel: &'a Kernel, launch: Launch<'a>) -> Self {
+        let (values, axes) = (kernel.values.map(|_| None), kernel.axes.map(|_| None));
+        Self { kernel, launch, nodes: kernel.walk(&kernel.body), values, axes }
+    }
+
+    /// What the blocks within `grid` may touch.
+    pub fn of(&mut self, grid: &[(i64, i64); MAX_GRID_RANK]) -> Vec<Touch> {
+        let (kernel, mut touches) = (self.kernel, Vec::new());
+        for (&var, &(lo, hi)) in kernel.grid.iter().zip(grid) {
+            self.bind(var, Some((lo.into(), hi.into())));
+        }
+        for place in 0..self.nodes.len() {
+            let node = &kernel.nodes[self.nodes[place]];
+            if let Some(access) = node.op.access() {
+                let tensor = self.launch.args[access.tensor.index()]
+                    .tensor()
+                    .expect("the launch is checked");
+                let writes = matches!(node.op, Op::Write { .. });
+                touches.extend(Touch::new(*tensor, writes, |axis| self.values[access.index[axis]]));
+            }
+            let found = self.bound(&node.op);
+            if let [result] = node.results[..] {
+                let fits = |found: &Interval| {
+                    kernel
+                        .ty(result)
+                        .dtype
+                        .int_range()
+                        .is_some_and(|all| all.0 <= found.0 && found.1 <= all.1)
+                };
+                self.values[result] = found.filter(fits);
+            }
+        }
+        touches
+    }
+
+    /// Lets `var` cover `lo..hi`. If that is empty its loop never runs, and any bounds are true.
+    fn bind(&mut self, var: LoopVar, range: Option<Interval>) {
+        match var {
+            LoopVar::Range(index) => {
+                self.values[index] = range.map(|(lo, hi)| (lo, lo.max(hi - 1)))
+            }
+            LoopVar::Tiles(axis) => self.axes[axis] = range.map(|(lo, hi)| (lo, lo.max(hi))),
+        }
+    }
+
+    /// Bounds on the result of `op`, were it not to wrap.
+    fn bound(&mut self, op: &Op) -> Option<Interval> {
+        let exactly = |value: i64| Some((value.into(), value.into()));
+        let (unknown, values) = ((i64::MIN.into(), i64::MAX.into()), &self.values);
+        match op {
+            Op::For(looped) => {
+                let [lo, hi] = [looped.lo, looped.hi].map(|it| values[it].unwrap_or(unknown));
+                self.bind(looped.var, Some((lo.0, hi.1)));
+                None
+            }
+            Op::Whole { axis, len } => {
+                self.axes[*axis] = Some((0, values[*len].unwrap_or(unknown).1.max(0)));
+                None
+            }
+            Op::Const(Literal::Int(value)) => exactly(*value),
+            Op::Extent(extent) => exactly(self.launch.extents[extent.index()]),
+            Op::Index(axis) => self.axes[*axis].map(|(lo, hi)| (lo, lo.max(hi - 1))),
+            Op::Bound(axis, AxisBound::Start | AxisBound::End) => self.axes[*axis],
+            Op::Bound(axis, AxisBound::Len) => self.axes[*axis].map(|(lo, hi)| (0, hi - lo)),
+            Op::Broadcast(inner) => values[*inner],
+            Op::Map(op, operands) => {
+                let operands = if *op == MapOp::Select { &operands[1..] } else { operands };
+                op.integer_bounds(values[operands[0]]?, values[*operands.last()?]?)
+            }
+            _ => None,
+        }
+    }
+}

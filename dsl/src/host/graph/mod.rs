@@ -1,0 +1,232 @@
+//! Many kernel calls as one launch.
+
+mod footprint;
+mod pieces;
+mod plan;
+mod record;
+mod task;
+mod temporaries;
+
+use std::fmt;
+use std::sync::Arc;
+
+use ndarray::{Array, ArrayRef, Dimension};
+pub(super) use pieces::latest_first;
+pub use record::Recorder;
+pub use task::Task;
+use tilewright_ir::{Arg, Id, Piece};
+use tilewright_model::{GraphProfile, Problem, predict};
+
+use super::device::{Allocation, Home};
+use super::device_tensor::{read_array, write_array};
+use crate::language::Raw;
+use crate::{Device, DeviceView, DeviceViewMut, Element, Error};
+
+/// Kernel calls that run as one launch. A block starts when what it reads is ready, and not when
+/// the whole call before it ends. The results are those of the calls in their order.
+///
+/// ```
+/// use tilewright::ndarray::array;
+/// use tilewright::prelude::*;
+///
+/// #[kernel]
+/// fn scale(by: f32, x: &Tensor<f32, N>, y: &mut Tensor<f32, N>) {
+///     for n in blocks(tiles(N)) {
+///         y.store(n, x.load(n) * by);
+///     }
+/// }
+///
+/// let cpu = Cpu::new();
+/// let mut state = cpu.upload(&array![1.0, 2.0])?;
+/// let recorder = Recorder::new(&cpu);
+/// let (mut x, mut between) = (recorder.output(&mut state)?, recorder.temporary(2)?);
+/// scale(&recorder, 2.0, &x, &mut between)?;
+/// scale(&recorder, 2.0, &between, &mut x)?;
+/// let mut graph = recorder.compile()?;
+///
+/// graph.run()?;
+/// graph.set("by", 10.0f32)?;
+/// graph.run()?;
+/// assert_eq!(graph.download(&x)?, array![400.0, 800.0]);
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Graph<'a> {
+    device: &'a dyn Device,
+    /// Of the views that its recorder gave.
+    home: Home,
+    /// `None` when the tasks have changed too much for it. It goes before the memory that it uses.
+    fused: Option<Box<dyn Fused>>,
+    tasks: Vec<Task>,
+    pieces: Vec<Piece>,
+    lent: Vec<Lent<'a>>,
+    temporaries: temporaries::Placed,
+}
+
+/// A tensor that a graph may write.
+struct Lent<'a> {
+    memory: &'a mut dyn Allocation,
+    bytes: usize,
+}
+
+/// What one kind of device makes of a graph.
+pub trait Fused: Send {
+    /// Takes the new scalars of the task at `place`, whose grid and schedule are as they were.
+    /// False if it must be made again.
+    fn update(&mut self, _place: usize, _task: &Task) -> bool {
+        true
+    }
+
+    /// # Safety
+    ///
+    /// These are the tasks and the pieces that it was made from. Their tensors must be borrowed, the
+    /// outputs exclusively, and live at its device's home.
+    unsafe fn run(&mut self, tasks: &[Task], pieces: &[Piece]) -> Result<(), Error>;
+}
+
+/// What a kernel's scalar parameter may be: an [`Element`], or a `usize`.
+pub trait Scalar: Raw {}
+
+impl<T: Raw> Scalar for T {}
+
+impl Graph<'_> {
+    /// Runs every call, as one launch. On a GPU it is queued, as any launch is.
+    ///
+    /// # Errors
+    ///
+    /// If the device fails, or one that checks as it computes stops a kernel.
+    pub fn run(&mut self) -> Result<(), Error> {
+        self.fuse()?;
+        let fused = self.fused.as_mut().expect("the graph has just been fused");
+        // SAFETY: each task's tensors are the graph's temporaries, or were lent for as long as it lives.
+        unsafe { fused.run(&self.tasks, &self.pieces) }
+    }
+
+    /// Runs the same calls as a launch each, for comparison.
+    ///
+    /// # Errors
+    ///
+    /// As for [`run`](Self::run).
+    pub fn run_unfused(&mut self) -> Result<(), Error> {
+        // SAFETY: as in `run`.
+        self.tasks.iter().try_for_each(|task| unsafe { task.run_alone(self.device.runtime()) })
+    }
+
+    /// Gives a new value to the scalar parameter called `name`, in every call that has one.
+    ///
+    /// # Errors
+    ///
+    /// If no call has it, or one refuses the value or its type. The graph is then unchanged.
+    pub fn set<T: Scalar>(&mut self, name: &str, value: T) -> Result<(), Error> {
+        let mut changed = Vec::new();
+        for (place, task) in self.tasks.iter().enumerate() {
+            let mut params = task.kernel().signature.params.iter();
+            if let Some((id, _)) =
+                params.find(|(_, param)| param.name == name && !param.is_tensor())
+            {
+                let mut args = task.args.clone();
+                args[id.index()] = Arg::Scalar(T::DTYPE, value.to_raw());
+                changed.push((place, task.with_args(&args)?));
+            }
+        }
+        if changed.is_empty() {
+            return Err(Error::Usage {
+                message: format!("no call of the graph has a scalar called `{name}`"),
+            });
+        }
+        for (place, task) in changed {
+            let old = &self.tasks[place];
+            let is_alike = task.grid == old.grid && Arc::ptr_eq(&task.scheduled, &old.scheduled);
+            self.fused.take_if(|fused| !is_alike || !fused.update(place, &task));
+            self.tasks[place] = task;
+        }
+        Ok(())
+    }
+
+    /// Replaces the elements of a tensor that was given to [`Recorder::output`].
+    ///
+    /// # Errors
+    ///
+    /// If `tensor` is not the whole of such a one, the shapes differ, or the device fails.
+    pub fn write<T: Element, D: Dimension>(
+        &mut self,
+        tensor: &DeviceViewMut<'_, T, D>,
+        array: &ArrayRef<T, D>,
+    ) -> Result<(), Error> {
+        let place = self.find(tensor)?;
+        if array.shape() != tensor.shape() {
+            let (own, given) = (tensor.shape(), array.shape());
+            return Err(Error::Usage {
+                message: format!("cannot write an array of shape {given:?} to a tensor of {own:?}"),
+            });
+        }
+        write_array(self.lent[place].memory, array)
+    }
+
+    /// A copy on the host of a tensor that was given to [`Recorder::output`], after the last run.
+    ///
+    /// # Errors
+    ///
+    /// If `tensor` is not the whole of such a one, the host has no room, or the device fails.
+    pub fn download<T: Element, D: Dimension>(
+        &self,
+        tensor: &DeviceViewMut<'_, T, D>,
+    ) -> Result<Array<T, D>, Error> {
+        read_array(self.lent[self.find(tensor)?].memory, tensor.raw_dim())
+    }
+
+    /// What the cost model predicts of a run on the device's target, fused and not.
+    ///
+    /// # Errors
+    ///
+    /// If the model cannot describe one of the calls.
+    pub fn profile(&self) -> Result<GraphProfile, Error> {
+        let predict = |task: &Task| {
+            let prediction = predict(&task.scheduled, &Problem::of_launch(&task.launch()));
+            Ok((
+                &*task.kernel().name,
+                prediction.map_err(|refusal| task.program.refuse(refusal.message))?,
+            ))
+        };
+        let launches = self.tasks.iter().map(predict).collect::<Result<Vec<_>, Error>>()?;
+        let share = |piece: &Piece| {
+            let spans = piece
+                .grid
+                .iter()
+                .zip(self.tasks[piece.launch].grid)
+                .filter(|(_, (lo, hi))| lo < hi);
+            spans
+                .map(|(own, all)| own.1.abs_diff(own.0) as f64 / all.1.abs_diff(all.0) as f64)
+                .product()
+        };
+        Ok(GraphProfile::new(self.device.target(), &launches, &self.pieces, share))
+    }
+
+    fn fuse(&mut self) -> Result<(), Error> {
+        if self.fused.is_none() {
+            let runtime = self.device.runtime();
+            self.pieces = pieces::pieces(&self.tasks, |task| runtime.division(task));
+            self.fused = Some(runtime.fuse(&self.tasks, &self.pieces)?);
+        }
+        Ok(())
+    }
+
+    fn find<T: Element, D: Dimension>(
+        &self,
+        view: &DeviceView<'_, T, D, true>,
+    ) -> Result<usize, Error> {
+        let bytes = view.raw_dim().size() * size_of::<T>();
+        let found = self
+            .lent
+            .iter()
+            .position(|it| it.memory.address() == view.address && it.bytes == bytes);
+        found.filter(|_| view.home == self.home && view.is_row_major()).ok_or_else(|| Error::Usage {
+            message: format!("{view:?} is not the whole of a tensor that this graph's recorder was given by `output`"),
+        })
+    }
+}
+
+impl fmt::Debug for Graph<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Graph({} calls on {:?})", self.tasks.len(), self.device)
+    }
+}

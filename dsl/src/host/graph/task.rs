@@ -1,0 +1,73 @@
+//! One recorded kernel call.
+
+use std::sync::Arc;
+
+use tilewright_ir::limits::{MAX_EXTENTS, MAX_GRID_RANK};
+use tilewright_ir::{Arg, Binding, DType, Kernel, Launch, Scheduled, TensorDesc};
+
+use crate::host::device::Runtime;
+use crate::host::program::Call;
+use crate::host::{Argument, Program};
+use crate::{Error, Target};
+
+/// A call that has passed its checks.
+#[derive(Clone)]
+pub struct Task {
+    pub(in crate::host) program: &'static Program,
+    pub(in crate::host) variant: usize,
+    pub(super) args: Vec<Arg>,
+    extents: [i64; MAX_EXTENTS],
+    pub(super) grid: [(i64, i64); MAX_GRID_RANK],
+    pub(in crate::host) scheduled: Arc<Scheduled>,
+}
+
+impl Task {
+    pub(super) fn new(call: &Call<'_>, target: Target) -> Result<Self, Error> {
+        let (&Call { program, variant, launch, .. }, scheduled) = (call, call.scheduled(target)?);
+        let Launch { args, extents, grid } = launch;
+        Ok(Self { program, variant, args: args.to_vec(), extents, grid, scheduled })
+    }
+
+    /// The same call with other scalars among its `args`, if that passes the checks too.
+    pub(super) fn with_args(&self, args: &[Arg]) -> Result<Self, Error> {
+        let (program, definition) = (self.program, self.program.definition());
+        let types =
+            definition.variants[self.variant].bindings.iter().filter_map(|(_, it)| match it {
+                Binding::Type(dtype) => Some(*dtype),
+                Binding::Extent(_) => None,
+            });
+        let checked = definition.check_launch(&types.collect::<Vec<DType>>(), args);
+        let (variant, launch) = checked.map_err(|error| program.refuse(error.to_string()))?;
+        Self::new(&Call { program, variant, launch, arguments: &[] }, self.scheduled.target)
+    }
+
+    /// As written.
+    pub(super) fn kernel(&self) -> &'static Kernel {
+        &self.program.definition().variants[self.variant].kernel
+    }
+
+    pub(in crate::host) fn launch(&self) -> Launch<'_> {
+        Launch { args: &self.args, extents: self.extents, grid: self.grid }
+    }
+
+    /// Without its arguments' borrows, which the graph holds.
+    pub(in crate::host) fn call(&self) -> Call<'_> {
+        Call { program: self.program, variant: self.variant, launch: self.launch(), arguments: &[] }
+    }
+
+    /// Each tensor, and whether it may be written.
+    pub(super) fn tensors(&self) -> impl Iterator<Item = (&TensorDesc, bool)> {
+        let params = self.kernel().signature.params.iter().zip(&self.args);
+        params.filter_map(|((_, param), arg)| Some((arg.tensor()?, param.is_mutable())))
+    }
+
+    /// Runs it as a launch of its own.
+    ///
+    /// # Safety
+    ///
+    /// Its tensors must be borrowed, the outputs exclusively, and live at the home of `runtime`.
+    pub(super) unsafe fn run_alone(&self, runtime: &dyn Runtime) -> Result<(), Error> {
+        let arguments = self.args.iter().map(|&arg| Argument::recorded(arg, runtime.home()));
+        runtime.run(&Call { arguments: &arguments.collect::<Vec<_>>(), ..self.call() })
+    }
+}
