@@ -4,6 +4,7 @@
 
 mod attention;
 mod cublas;
+mod decoding;
 mod driver;
 mod products;
 mod report;
@@ -21,11 +22,12 @@ use tilewright_tests::{Case, Outcome, Runner, cases};
 
 use crate::attention::Triton;
 use crate::cublas::Cublas;
+use crate::decoding::Decoder;
 use crate::driver::Context;
 use crate::report::Report;
 
-/// Checks every example kernel on a GPU, times matmul beside cuBLAS, attention beside Triton, and
-/// softmax and the norms beside a copy, and writes a report.
+/// Checks every example kernel on a GPU, times matmul beside cuBLAS, attention beside Triton,
+/// softmax and the norms beside a copy, and a language model fused and not, and writes a report.
 ///
 /// Exits with 1 if anything was wrong, and with 2 if it could not run.
 #[derive(Parser)]
@@ -46,6 +48,12 @@ struct Options {
     /// The folder of kernels that `examples/triton/run` had Triton compile
     #[arg(long)]
     triton: Option<PathBuf>,
+    /// A folder with the config.json and model.safetensors of SmolLM2, to decode with
+    #[arg(long)]
+    model: Option<PathBuf>,
+    /// How many tokens it decodes
+    #[arg(long, default_value = "64")]
+    decoded: NonZeroU16,
     /// The heads of the attention to time
     #[arg(long, default_value = "64")]
     heads: NonZeroU16,
@@ -80,6 +88,10 @@ fn run(options: &Options) -> Outcome<bool> {
     let tritons = options.triton.as_ref().map(|cases| Triton::load_all(&context, cases));
     let tritons = tritons.transpose()?.unwrap_or_default();
 
+    let decoder =
+        options.model.as_ref().map(|it| Decoder::on_cpu(it, options.decoded.get().into()));
+    let decoder = decoder.transpose()?;
+
     let checks = check(&gpu, &chosen);
     let cublas = Cublas::open(&context);
     let mut comparisons = Vec::new();
@@ -99,8 +111,11 @@ fn run(options: &Options) -> Outcome<bool> {
     for kernel in rows::KERNELS {
         add(rows::measure(&gpu, &context, kernel, count(options.rows)));
     }
-    let report =
-        Report { gpu: &gpu, cublas: &cublas, checks, all_cases: cases().len(), comparisons };
+    if let Some(decoder) = &decoder {
+        add(decoder.measure(&gpu));
+    }
+    let (all_cases, has_model) = (cases().len(), decoder.is_some());
+    let report = Report { gpu: &gpu, cublas: &cublas, checks, all_cases, comparisons, has_model };
     print!("{report}");
     fs::write(&options.report, report.to_string()).map_err(unwritable)?;
     Ok(report.is_right())

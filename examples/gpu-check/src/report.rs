@@ -18,6 +18,7 @@ pub struct Report<'a> {
     /// How many cases there are, run or not.
     pub all_cases: usize,
     pub comparisons: Vec<Comparison>,
+    pub has_model: bool,
 }
 
 impl Report<'_> {
@@ -118,6 +119,9 @@ impl fmt::Display for Report<'_> {
         writeln!(f, "- Result: {}", if self.is_right() { "all right" } else { "FAILED" })?;
         self.write_machine(f)?;
         write_speeds(f, &self.comparisons, !is_emulated)?;
+        if !self.has_model {
+            writeln!(f, "\nNo language model was run: pass `--model`.")?;
+        }
         self.write_checks(f)
     }
 }

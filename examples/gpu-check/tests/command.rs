@@ -1,5 +1,8 @@
 //! The command, against a stand-in for NVIDIA's driver and for cuBLAS.
 
+#[path = "../../smollm/tests/tiny/files.rs"]
+mod tiny_model;
+
 use std::fs;
 use std::path::Path;
 
@@ -45,8 +48,11 @@ fn an_emulated_report_names_the_card_and_gives_no_times() {
     for file in ["case.json", "kernel.ptx"] {
         fs::copy(Path::new(TRITON_ATTENTION).join(file), case.join(file)).unwrap();
     }
-    let run = run(&libraries, "99000000", "--only saxpy,strides --sizes 48 --triton triton");
+    tiny_model::write(libraries.folder(), &serde_json::json!({}));
+    let arguments = "--only saxpy,strides --sizes 48 --triton triton --model . --decoded 1";
+    let run = run(&libraries, "99000000", arguments);
     let rows = [
+        "a token of the language model, fused | right | unfused | right |",
         "f16, 48x48x48 | right | cuBLAS | right |",
         "f32, 48x48x48 | right | cuBLAS | right |",
         "1x64x64 | right | Triton | right |",
@@ -60,8 +66,14 @@ fn an_emulated_report_names_the_card_and_gives_no_times() {
 
 #[test]
 fn it_says_so_if_cublas_is_absent() {
-    run(&Installation::without_cublas(), "99000000", "--only saxpy --sizes 16")
-        .assert_reports(0, &["cuBLAS: not loaded", "16x16x16 | right | cuBLAS | not run |"]);
+    run(&Installation::without_cublas(), "99000000", "--only saxpy --sizes 16").assert_reports(
+        0,
+        &[
+            "cuBLAS: not loaded",
+            "No language model was run",
+            "16x16x16 | right | cuBLAS | not run |",
+        ],
+    );
 }
 
 #[test]
@@ -78,6 +90,7 @@ fn if_it_cannot_run_it_says_why_and_keeps_the_last_report() {
         (Installation::complete(), "--only saxpy,nonsense", "no case has `nonsense`"),
         (Installation::complete(), "--triton missing", "cannot read missing"),
         (Installation::complete(), "--triton .", "has no attention for this card"),
+        (Installation::complete(), "--model missing", "missing/config.json"),
         (Installation::complete(), "--sizes 0", "--sizes"),
         (Installation::complete(), "--report missing/report.md", "cannot write missing/report.md"),
     ];

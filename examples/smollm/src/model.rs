@@ -1,0 +1,258 @@
+//! The forward pass as a graph, and the loop that generates with it.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use safetensors::Dtype;
+use tilewright::ndarray::{Array1, Ix1, Ix4};
+use tilewright::prelude::*;
+
+use crate::kernels::{
+    attend, choose, embed, project, project_onto, remember, rms_norm, rotate, rotations, swiglu,
+};
+use crate::weights::{EMBEDDING, Weights, WeightsFile};
+use crate::{Config, Result};
+
+/// The most tokens of a prompt in one run. More would only take more memory.
+const BATCH: usize = 512;
+
+/// A model whose weights are on a device.
+pub struct Model<'d> {
+    device: &'d dyn Device,
+    config: Config,
+    weights: Typed,
+    weight_bytes: usize,
+}
+
+enum Typed {
+    Brain(Weights<bf16>),
+    Half(Weights<f16>),
+    Single(Weights<f32>),
+}
+
+/// What to generate.
+#[derive(Clone, Copy, Debug)]
+pub struct Generation {
+    /// It stops earlier at the end of the context.
+    pub max_tokens: usize,
+    /// Whether each run is one launch, and not one for each kernel call.
+    pub is_fused: bool,
+}
+
+/// How long a generation took.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timings {
+    /// To the first token.
+    pub prompt: Duration,
+    /// The runs that gave the later ones.
+    pub decoding: Duration,
+    /// How many of those there were.
+    pub decoded: usize,
+}
+
+/// For each layer: the keys' heads and then the values', by position.
+type Cache = DeviceTensor<f32, Ix4>;
+
+impl<'d> Model<'d> {
+    /// Reads the model in the files `config` and `weights` onto `device`.
+    pub fn load(device: &'d dyn Device, config: &Path, weights: &Path) -> Result<Self> {
+        let config = Config::read(config)?;
+        let load = || -> Result<(Typed, usize)> {
+            let mut file = WeightsFile::open(weights)?;
+            let typed = match file.dtype(EMBEDDING)? {
+                Dtype::BF16 => Typed::Brain(file.load(device, &config)?),
+                Dtype::F16 => Typed::Half(file.load(device, &config)?),
+                Dtype::F32 => Typed::Single(file.load(device, &config)?),
+                other => {
+                    return Err(format!("its weights are {other}, and not BF16, F16 or F32").into());
+                }
+            };
+            Ok((typed, file.data_bytes()))
+        };
+        let (weights, weight_bytes) =
+            load().map_err(|error| format!("{}: {error}", weights.display()))?;
+        Ok(Self { device, config, weights, weight_bytes })
+    }
+
+    /// Its sizes.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The bytes of its weights, which decoding reads for each token.
+    pub fn weight_bytes(&self) -> usize {
+        self.weight_bytes
+    }
+
+    /// Continues `prompt` greedily. `emit` gets each token, and says whether to go on.
+    pub fn generate(
+        &self,
+        prompt: &[u32],
+        how: Generation,
+        mut emit: impl FnMut(u32) -> bool,
+    ) -> Result<Timings> {
+        let (config, device, context) =
+            (&self.config, self.device, self.config.max_position_embeddings);
+        if prompt.is_empty() || prompt.len() > context {
+            return Err(format!(
+                "the prompt has {} tokens, but must have from 1 to the context's {context}",
+                prompt.len()
+            )
+            .into());
+        }
+        if let Some(token) = prompt.iter().find(|&&token| token as usize >= config.vocab_size) {
+            return Err(format!(
+                "the prompt has the token {token}, but the model knows {}",
+                config.vocab_size
+            )
+            .into());
+        }
+        let Some(later) = how.max_tokens.checked_sub(1) else { return Ok(Timings::default()) };
+        let end = prompt.len().saturating_add(later).min(context);
+        let mut cache = device.zeros((
+            config.num_hidden_layers,
+            2 * config.key_heads(),
+            end,
+            config.head_size(),
+        ))?;
+        let mut next = device.zeros::<i32, _>(1)?;
+        let run =
+            |graph: &mut Graph<'_>| if how.is_fused { graph.run() } else { graph.run_unfused() };
+
+        let start = Instant::now();
+        for (batch, position) in prompt.chunks(BATCH).zip((0..).step_by(BATCH)) {
+            let ids = device.upload(&Array1::from_iter(batch.iter().map(|&token| token as i32)))?;
+            let recorder = Recorder::new(device);
+            let mut next = recorder.output(&mut next)?;
+            let is_last = position + batch.len() == prompt.len();
+            self.record(
+                &recorder,
+                Some(&recorder.input(&ids)?),
+                position,
+                &mut cache,
+                is_last.then_some(&mut next),
+            )?;
+            run(&mut recorder.compile()?)?;
+        }
+        let first = next.download()?[0];
+        let mut timings = Timings { prompt: start.elapsed(), ..Timings::default() };
+        if !emit(first as u32) || end == prompt.len() {
+            return Ok(timings);
+        }
+
+        // The graph reads the token that its last run chose.
+        let recorder = Recorder::new(device);
+        let mut next = recorder.output(&mut next)?;
+        self.record(&recorder, None, prompt.len(), &mut cache, Some(&mut next))?;
+        let mut graph = recorder.compile()?;
+        for position in prompt.len()..end {
+            let start = Instant::now();
+            graph.set("position", position)?;
+            run(&mut graph)?;
+            let token = graph.download(&next)?[0];
+            timings.decoding += start.elapsed();
+            timings.decoded += 1;
+            if !emit(token as u32) {
+                break;
+            }
+        }
+        Ok(timings)
+    }
+
+    /// Records the pass over `ids`, or else over `next`, and chooses the following token into `next`.
+    fn record<'a>(
+        &'a self,
+        recorder: &Recorder<'a>,
+        ids: Option<&DeviceView<'a, i32, Ix1>>,
+        position: usize,
+        cache: &'a mut Cache,
+        next: Option<&mut DeviceViewMut<'a, i32, Ix1>>,
+    ) -> Result<()> {
+        let pass = Pass { recorder, config: &self.config, position };
+        Ok(match &self.weights {
+            Typed::Brain(weights) => pass.record(weights, ids, cache, next),
+            Typed::Half(weights) => pass.record(weights, ids, cache, next),
+            Typed::Single(weights) => pass.record(weights, ids, cache, next),
+        }?)
+    }
+}
+
+struct Pass<'r, 'a> {
+    recorder: &'r Recorder<'a>,
+    config: &'r Config,
+    /// Of the first token.
+    position: usize,
+}
+
+impl<'a> Pass<'_, 'a> {
+    fn record<W: Float>(
+        &self,
+        weights: &'a Weights<W>,
+        ids: Option<&DeviceView<'a, i32, Ix1>>,
+        cache: &'a mut Cache,
+        next: Option<&mut DeviceViewMut<'a, i32, Ix1>>,
+    ) -> std::result::Result<(), Error> {
+        let Self { recorder: on, config, position } = *self;
+        let Config { hidden_size, intermediate_size, rms_norm_eps: eps, .. } = *config;
+        let (heads, key_heads, head) =
+            (config.num_attention_heads, config.key_heads(), config.head_size());
+        let ids = ids
+            .map(DeviceView::view)
+            .or(next.as_deref().map(DeviceView::view))
+            .expect("there are tokens");
+        let (tokens, mut cache) = (ids.shape()[0], on.output(cache)?);
+        let rows = |columns: usize| on.temporary::<f32, _>((tokens, columns));
+
+        let (mut x, mut cos, mut sin) = (rows(hidden_size)?, rows(head / 2)?, rows(head / 2)?);
+        embed(on, &ids, &on.input(&weights.embedding)?, &mut x)?;
+        rotations(on, position, config.rope_base(), &mut cos, &mut sin)?;
+        for layer in 0..config.num_hidden_layers {
+            let (mut normed, mut qkv) = (rows(hidden_size)?, rows((heads + 2 * key_heads) * head)?);
+            rms_norm(
+                on,
+                &x,
+                &on.input(&weights.attention_gains)?.index(0, layer)?,
+                eps,
+                &mut normed,
+            )?;
+            project(on, &normed, &on.input(&weights.qkv)?.index(0, layer)?, &mut qkv)?;
+            let halves = qkv.view_mut().reshape((tokens, heads + 2 * key_heads, 2, head / 2))?;
+            rotate(on, &cos, &sin, &mut halves.slice(1, ..heads + key_heads)?)?;
+            let mut cache = cache.view_mut().index(0, layer)?;
+            let new =
+                qkv.view().reshape((tokens, heads + 2 * key_heads, head))?.slice(1, heads..)?;
+            remember(on, &new, position, &mut cache)?;
+
+            let grouped = (tokens, key_heads, heads / key_heads, head);
+            let (q, mut mixed) =
+                (qkv.view().slice(1, ..heads * head)?.reshape(grouped)?, rows(heads * head)?);
+            let (k, v) = (cache.view().slice(0, ..key_heads)?, cache.view().slice(0, key_heads..)?);
+            attend(on, &q, &k, &v, position, &mut mixed.view_mut().reshape(grouped)?)?;
+            project_onto(on, &mixed, &on.input(&weights.out)?.index(0, layer)?, &mut x)?;
+
+            let (mut normed, mut both, mut gated) =
+                (rows(hidden_size)?, rows(2 * intermediate_size)?, rows(intermediate_size)?);
+            rms_norm(on, &x, &on.input(&weights.mlp_gains)?.index(0, layer)?, eps, &mut normed)?;
+            project(on, &normed, &on.input(&weights.gate_and_up)?.index(0, layer)?, &mut both)?;
+            swiglu(on, &both.view().reshape((tokens, 2, intermediate_size))?, &mut gated)?;
+            project_onto(on, &gated, &on.input(&weights.down)?.index(0, layer)?, &mut x)?;
+        }
+        let Some(next) = next else { return Ok(()) };
+        let (mut normed, mut logits) =
+            (on.temporary((1, hidden_size))?, on.temporary((1, config.vocab_size))?);
+        rms_norm(
+            on,
+            &x.view().slice(0, tokens - 1..)?,
+            &on.input(&weights.last_gain)?,
+            eps,
+            &mut normed,
+        )?;
+        project(
+            on,
+            &normed,
+            &on.input(weights.head.as_ref().unwrap_or(&weights.embedding))?,
+            &mut logits,
+        )?;
+        choose(on, &logits, next)
+    }
+}
