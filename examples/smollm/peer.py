@@ -17,6 +17,8 @@ class Peer:
         options.n_threads = options.n_threads_batch = len(os.sched_getaffinity(0))
         defaults = llama_cpp.llama_model_default_params()
         model = llama_cpp.llama_model_load_from_file(bytes(path), defaults)
+        if not model:
+            raise RuntimeError(f"llama.cpp could not load {path}")
         self.context = llama_cpp.llama_init_from_model(model, options)
 
     def rate(self, batches: list[int]) -> float:

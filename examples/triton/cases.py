@@ -21,7 +21,9 @@ Builder = Callable[[np.random.Generator], Case]
 LARGE = (128, 256, 64)
 
 
-def matmul(size: tuple[int, int, int], tile: tuple[int, int, int], **options: int) -> Builder:
+def matmul(
+    size: tuple[int, int, int], tile: tuple[int, int, int], **options: int
+) -> Builder:
     return lambda rng: make.matmul_case(rng, "f16", "f16", size, tile, **options)
 
 
@@ -33,17 +35,28 @@ def softmax(dtype: str) -> Builder:
     def build(rng: np.random.Generator) -> Case:
         x = make.random(rng, dtype, 2, 4096, scale=3.0)
         expected = make.output(dtype, make.reference_softmax(x.values))
-        return make.Case(make.softmax, (2,), [x, expected, 4096], {"BLOCK": 4096}, warps=8, tolerance=1e-3)
+        return make.Case(
+            make.softmax,
+            (2,),
+            [x, expected, 4096],
+            {"BLOCK": 4096},
+            warps=8,
+            tolerance=1e-3,
+        )
 
     return build
 
 
 CASES: dict[str, Builder] = {
     "matmul_128_sm80": matmul((128, 128, 256), (128, 128, 32), warps=4, stages=4),
-    "matmul_128_ragged_sm80": matmul((112, 112, 240), (128, 128, 32), warps=4, stages=4),
+    "matmul_128_ragged_sm80": matmul(
+        (112, 112, 240), (128, 128, 32), warps=4, stages=4
+    ),
     "matmul_256_sm80": matmul((128, 256, 320), LARGE, warps=8),
     "matmul_256_sm90": matmul((128, 256, 320), LARGE, warps=8, sm=90),
-    "matmul_256_tma_sm90": lambda rng: make.tma_case(rng, "f16", (128, 256, 320), LARGE, warps=8),
+    "matmul_256_tma_sm90": lambda rng: make.tma_case(
+        rng, "f16", (128, 256, 320), LARGE, warps=8
+    ),
     "attention_64_sm80": attention(64, warps=4),
     "attention_128_sm80": attention(128, warps=8),
     "attention_64_sm90": attention(64, warps=8, sm=90),
@@ -65,7 +78,10 @@ def write(folder: Path, case: Case) -> None:
         dtype = np.float64 if tensor.is_output else make.NUMPY_TYPE[tensor.dtype]
         tensor.values.astype(dtype).tofile(folder / f"tensor{place}.bin")
     (folder / "kernel.cubin").write_bytes(make.compile_case(case).asm["cubin"])
-    tools = {"ptxas": get_ptxas(case.sm).path, "nvdisasm": triton.knobs.nvidia.nvdisasm.path}
+    tools = {
+        "ptxas": get_ptxas(case.sm).path,
+        "nvdisasm": triton.knobs.nvidia.nvdisasm.path,
+    }
     (folder / "tools.json").write_text(json.dumps(tools))
 
 

@@ -266,7 +266,9 @@ impl Graph {
         let blocks =
             [gpu.resident_blocks(threads, self.function, shared_bytes).min(self.shares), 1, 1];
         self.runs += 1;
-        let grid = Grid { blocks, threads, shared_bytes, budget, interleaving: Some(self.runs) };
+        // Graphs that run once should not all meet the same order.
+        let interleaving = Some(self.runs + self.counters as u64 + u64::from(self.shares));
+        let grid = Grid { blocks, threads, shared_bytes, budget, interleaving };
         // SAFETY: the caller's promise, and these are the kernel's parameters.
         let counted = unsafe { gpu.driver.launch(stream.id, self.function.id, &grid, &arguments) };
         let mut logs = self.placed.iter_mut().filter_map(|placed| placed.log.as_mut());

@@ -140,7 +140,9 @@ impl Code {
         let pieces =
             if worth < threads { worth } else { worth.min(4 * threads) / threads * threads };
         let grid = Grid::new(launch, &cuts[..self.order.places.len()], self.order, threads);
-        Division { pieces: pieces as u64, sizes: Some(grid.sizes.map(|size| size as u64)) }
+        let sizes = Some(grid.sizes.map(|size| size as u64));
+        let taper = if threads > 1 && worth >= 4 * threads { 2 * threads as u64 } else { 0 };
+        Division { pieces: pieces as u64, sizes, taper }
     }
 
     /// Runs every block, on up to `threads` threads and with instructions up to `level`.

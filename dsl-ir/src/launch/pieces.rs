@@ -25,6 +25,9 @@ pub struct Division {
     pub pieces: u64,
     /// The positions that a block takes of each variable of `blocks`, if not the schedule's.
     pub sizes: Option<[u64; MAX_GRID_RANK]>,
+    /// If not 0, each piece of a long range takes one in so many of the blocks that are left, so
+    /// that workers finish together.
+    pub taper: u64,
 }
 
 /// What a [`Piece`] waits for.

@@ -41,7 +41,7 @@ pub trait Runtime {
 
     /// How to cut a graph's call into pieces.
     fn division(&self, _task: &Task) -> tilewright_ir::Division {
-        tilewright_ir::Division { pieces: 32, sizes: None }
+        tilewright_ir::Division { pieces: 32, sizes: None, taper: 0 }
     }
 
     /// Prepares to run all of `tasks` as one launch.

@@ -71,12 +71,19 @@ impl Config {
             ("vocab_size", self.vocab_size),
             ("hidden_size", self.hidden_size),
             ("intermediate_size", self.intermediate_size),
+            ("num_hidden_layers", self.num_hidden_layers),
             ("num_attention_heads", self.num_attention_heads),
             ("num_key_value_heads", self.key_heads()),
         ];
         if let Some((key, size)) = sizes.iter().find(|(_, size)| !(1..=LARGEST_SIZE).contains(size))
         {
             return Err(format!("`{key}` is {size}, but must be from 1 to {LARGEST_SIZE}").into());
+        }
+        for (key, value) in [("rope_theta", self.rope_base()), ("rms_norm_eps", self.rms_norm_eps)]
+        {
+            if !(value.is_finite() && value > 0.0) {
+                return Err(format!("`{key}` is {value}, but must be positive").into());
+            }
         }
         let (heads, key_heads, head) =
             (self.num_attention_heads, self.key_heads(), self.head_size());

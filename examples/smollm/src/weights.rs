@@ -160,6 +160,9 @@ impl WeightsFile {
         } = *config;
         let [queries, keys] =
             [config.num_attention_heads, config.key_heads()].map(|it| it * config.head_size());
+        if self.header.info(&name_in(layers, "mlp.up_proj")).is_some() {
+            return Err(format!("it has more layers than the config's {layers}").into());
+        }
         // The largest come first, while the copy on the host costs least.
         let gate_and_up = device.upload(&self.stack(
             layers,

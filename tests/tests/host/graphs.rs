@@ -164,6 +164,7 @@ fn a_scalar_may_change_the_blocks() -> Result<(), Error> {
         let mut graph = recorder.compile()?;
         for rows in [0usize, 5, 12] {
             graph.set("rows", rows)?;
+            assert_eq!(graph.plan().contains("has no blocks"), rows == 0, "{device:?}");
             graph.run()?;
             let written = graph.download(&y)?.column(3).iter().filter(|&&it| it != 0.0).count();
             assert_eq!(written, rows, "{device:?}");
@@ -233,6 +234,12 @@ fn misuse_is_named_and_changes_nothing() -> Result<(), Error> {
     let ids = cpu.zeros::<i32, _>(4)?;
     let recorder = Recorder::new(&cpu);
     histogram(&recorder, &recorder.input(&ids)?, &mut recorder.temporary(4)?)?;
+    says(recorder.compile().map(drop), "no earlier call");
+
+    let recorder = Recorder::new(&cpu);
+    let (x, mut halves) = (recorder.input(&x)?, recorder.temporary((2, 1, 2))?);
+    shift(&recorder, &x, 1, &mut halves.view_mut().index(0, 0)?)?;
+    prefix_sums(&recorder, &halves.view().index(0, 1)?, 2, &mut recorder.temporary(1)?)?;
     says(recorder.compile().map(drop), "no earlier call");
     Ok(())
 }

@@ -98,7 +98,9 @@ impl Graph<'_> {
         self.fuse()?;
         let fused = self.fused.as_mut().expect("the graph has just been fused");
         // SAFETY: each task's tensors are the graph's temporaries, or were lent for as long as it lives.
-        unsafe { fused.run(&self.tasks, &self.pieces) }
+        let outcome = unsafe { fused.run(&self.tasks, &self.pieces) };
+        // A run that was stopped may have left counts behind.
+        outcome.inspect_err(|_| self.fused = None)
     }
 
     /// Runs the same calls as a launch each, for comparison.
@@ -138,6 +140,9 @@ impl Graph<'_> {
             let is_alike = task.grid == old.grid && Arc::ptr_eq(&task.scheduled, &old.scheduled);
             self.fused.take_if(|fused| !is_alike || !fused.update(place, &task));
             self.tasks[place] = task;
+        }
+        if self.fused.is_none() {
+            self.cut();
         }
         Ok(())
     }
@@ -201,11 +206,13 @@ impl Graph<'_> {
         Ok(GraphProfile::new(self.device.target(), &launches, &self.pieces, share))
     }
 
+    fn cut(&mut self) {
+        self.pieces = pieces::pieces(&self.tasks, |task| self.device.runtime().division(task));
+    }
+
     fn fuse(&mut self) -> Result<(), Error> {
         if self.fused.is_none() {
-            let runtime = self.device.runtime();
-            self.pieces = pieces::pieces(&self.tasks, |task| runtime.division(task));
-            self.fused = Some(runtime.fuse(&self.tasks, &self.pieces)?);
+            self.fused = Some(self.device.runtime().fuse(&self.tasks, &self.pieces)?);
         }
         Ok(())
     }

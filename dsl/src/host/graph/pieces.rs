@@ -10,8 +10,20 @@ use super::footprint::{Footprints, Touch};
 
 type Grid = [(i64, i64); MAX_GRID_RANK];
 
+/// Where each of about `wanted` parts of `units` starts, and where the last ends.
+fn bounds(units: u64, wanted: u64, taper: u64) -> Vec<u64> {
+    if taper > 0 && units >= wanted {
+        let next = |&start: &u64| (start < units).then(|| start + (units - start).div_ceil(taper));
+        return std::iter::successors(Some(0), next).collect();
+    }
+    // A few more pieces are better than some twice as long as the rest.
+    let parts = if units < 2 * wanted { units } else { wanted };
+    let start = |part: u64| (u128::from(units) * u128::from(part) / u128::from(parts)) as u64;
+    (0..=parts).map(start).collect()
+}
+
 /// Parts of the grid of `task`, each of whole tiles.
-fn cut(task: &Task, Division { pieces, sizes }: Division) -> Vec<Grid> {
+fn cut(task: &Task, Division { pieces, sizes, taper }: Division) -> Vec<Grid> {
     let mut wanted = pieces.max(1);
     let (scheduled, rank) = (&task.scheduled, task.kernel().grid.len());
     if task.grid[..rank].iter().any(|(lo, hi)| lo == hi) {
@@ -27,22 +39,19 @@ fn cut(task: &Task, Division { pieces, sizes }: Division) -> Vec<Grid> {
         };
         let (lo, hi) = task.grid[place];
         let units = hi.abs_diff(lo).div_ceil(unit);
-        // A few more pieces are better than some twice as long as the rest.
-        let parts = if units < 2 * wanted { units } else { wanted };
-        let start = |part: u64| {
-            let offset =
-                u128::from(units) * u128::from(part) / u128::from(parts) * u128::from(unit);
-            (i128::from(lo) + offset as i128).min(hi.into()) as i64
+        let bounds = bounds(units, wanted, if grids.len() == 1 { taper } else { 0 });
+        let start = |&units: &u64| {
+            (i128::from(lo) + i128::from(units) * i128::from(unit)).min(hi.into()) as i64
         };
         let divide = |grid: Grid| {
-            (0..parts).map(move |part| {
+            bounds.windows(2).map(move |part| {
                 let mut grid = grid;
-                grid[place] = (start(part), start(part + 1));
+                grid[place] = (start(&part[0]), start(&part[1]));
                 grid
             })
         };
         grids = grids.into_iter().flat_map(divide).collect();
-        wanted = wanted.div_ceil(parts);
+        wanted = wanted.div_ceil(bounds.len() as u64 - 1);
     }
     grids
 }

@@ -79,7 +79,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// A tensor that lives from the first call that uses it to the last. Its memory is shared with
-    /// other temporaries, so in each run it holds only what calls have written to it.
+    /// other temporaries, so an element that no call has written in this run holds any value.
     ///
     /// # Errors
     ///
@@ -114,6 +114,7 @@ impl<'a> Recorder<'a> {
             lent,
             temporaries,
         };
+        graph.cut();
         graph.fuse().map(|()| graph)
     }
 

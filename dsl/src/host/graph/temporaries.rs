@@ -3,6 +3,7 @@
 use tilewright_ir::{Arg, DType, Id, Op, WriteMode};
 
 use super::Task;
+use super::footprint::Touch;
 use crate::Error;
 use crate::host::device::{Allocation, Runtime};
 
@@ -96,28 +97,31 @@ impl Temporaries {
     /// Each temporary that is used, with the first and the last call that do, in order of the first.
     fn lives(&self, tasks: &[Task]) -> Result<Vec<(usize, usize, usize)>, Error> {
         let (mut lives, mut places) = (Vec::new(), vec![None; self.0.len()]);
+        let mut written: Vec<Vec<Touch>> = vec![Vec::new(); self.0.len()];
         for (call, task) in tasks.iter().enumerate() {
             let kernel = task.kernel();
             for (id, param) in kernel.signature.params.iter() {
                 let tensor = task.args[id.index()].tensor().filter(|it| !it.is_empty());
                 let Some(temporary) = tensor.and_then(|it| self.at(it.address)) else { continue };
-                if let Some(place) = places[temporary] {
-                    let life: &mut (_, _, _) = &mut lives[place];
-                    life.2 = call;
-                    continue;
-                }
                 let first = kernel.ops().find(|op| op.access().is_some_and(|it| it.tensor == id));
-                if matches!(
+                let reads = matches!(
                     first,
                     Some(Op::Load { .. } | Op::Write { mode: WriteMode::ScatterAdd, .. })
-                ) {
+                );
+                let view = tensor.and_then(|it| Touch::whole(*it, param.is_mutable()));
+                let view = view.expect("the tensor is not empty");
+                if reads && !written[temporary].iter().any(|earlier| view.conflicts(earlier)) {
                     let name = &param.name;
                     return Err(task.program.refuse(format!(
                         "it reads `{name}`, a temporary that no earlier call of the graph has written"
                     )));
                 }
-                places[temporary] = Some(lives.len());
-                lives.push((temporary, call, call));
+                written[temporary].extend(view.writes.then_some(view));
+                let place = *places[temporary].get_or_insert(lives.len());
+                match lives.get_mut(place) {
+                    Some((_, _, last)) => *last = call,
+                    None => lives.push((temporary, call, call)),
+                }
             }
         }
         Ok(lives)

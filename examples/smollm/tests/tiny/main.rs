@@ -162,6 +162,10 @@ fn bad_input_is_named() {
         (json!({"num_attention_heads": 0}), "`num_attention_heads` is 0"),
         (json!({"num_key_value_heads": 4}), "cannot be shared"),
         (json!({"intermediate_size": 80}), "the config needs BF16 [80, 48]"),
+        (json!({"num_hidden_layers": 0}), "`num_hidden_layers` is 0"),
+        (json!({"num_hidden_layers": 1}), "more layers than"),
+        (json!({"rope_theta": 0}), "`rope_theta` is 0"),
+        (json!({"rms_norm_eps": -1}), "`rms_norm_eps` is -1"),
         (json!({"num_hidden_layers": 3}), "no tensor `model.layers.2."),
     ] {
         says(&Tiny::new(changes), &[1], part);
