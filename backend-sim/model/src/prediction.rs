@@ -230,7 +230,9 @@ fn node_costs(runs: &Runs<'_>, description: &Description, together: f64) -> Vec<
 fn compute_seconds(scheduled: &Scheduled, description: &Description, runs: &Runs<'_>) -> f64 {
     let (kernel, chip) = (&scheduled.kernel, scheduled.target.chip());
     let megahertz = if chip.vector.clock_mhz > 0 { chip.vector.clock_mhz } else { chip.clock_mhz };
-    let vector = 2.0 * description.lanes * description.cores * megahertz as f64 * 1e6;
+    // A scalar engine with a clock of its own multiplies and adds too.
+    let scalar = (chip.scalar.lanes * chip.scalar.clock_mhz) as f64;
+    let vector = 2e6 * description.cores * (description.lanes * megahertz as f64 + scalar);
     let (mut on_matrix, mut on_vector) = (0.0, 0.0);
     for node in kernel.walk(&kernel.body) {
         let Some((flops, dtype)) = flops(runs, node) else { continue };
