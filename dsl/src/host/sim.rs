@@ -53,8 +53,11 @@ impl Sim {
     /// }
     ///
     /// let sim = Sim::new(Target::TRAINIUM);
+    /// assert!(sim.profile().is_none());
     /// double(&sim, &mut Array1::ones(1000))?;
-    /// println!("{}", sim.profile().expect("a launch has finished"));
+    /// let profile = sim.profile().expect("a launch has finished");
+    /// assert!(profile.counters().any(|count| count == ("bytes_read", 4000.0)));
+    /// println!("{profile}");
     /// # Ok::<(), Error>(())
     /// ```
     #[must_use]
