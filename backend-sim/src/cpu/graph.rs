@@ -67,9 +67,8 @@ pub unsafe fn run_graph<'a>(
             }
             let (code, whole) = launch(piece.launch);
             // SAFETY: the caller's promise. Each piece is taken once, and its waits are over.
-            if let Err(no_room) =
-                unsafe { code.run(&Launch { grid: piece.grid, ..whole }, 1, level) }
-            {
+            let outcome = unsafe { code.run(&Launch { grid: piece.grid, ..whole }, 1, level) };
+            if let Err(no_room) = outcome {
                 lack.get_or_init(|| no_room);
                 return;
             }
