@@ -1,11 +1,12 @@
 //! Answers a prompt with SmolLM2, whose arithmetic is all Tilewright kernels.
 
+mod download;
+
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use hf_hub::api::sync::ApiBuilder;
 use tilewright::prelude::*;
 use tilewright_llama::{Generation, Model, Result, Timings};
 use tokenizers::Tokenizer;
@@ -65,9 +66,7 @@ fn file(options: &Options, name: &str) -> Result<PathBuf> {
     if let Some(folder) = &options.model {
         return Ok(folder.join(name));
     }
-    let downloaded =
-        ApiBuilder::from_env().build().and_then(|hub| hub.model(REPOSITORY.to_owned()).get(name));
-    downloaded.map_err(|error| {
+    download::cached(REPOSITORY, name).map_err(|error| {
         format!(
             "cannot download {name} of {REPOSITORY}: {error}; check the network, or pass --model"
         )
