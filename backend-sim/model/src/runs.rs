@@ -163,7 +163,13 @@ impl<'a> Sampler<'a> {
             self.runs.lens[axis] += weight * hi.abs_diff(lo) as f64;
         }
         let each = ALL_SAMPLES.powf(1.0 / f64::from(self.sampled.count_ones())).min(LOOP_SAMPLES);
-        let samples = if self.sampled & bit(&self.vars, var) == 0 { 1.0 } else { each.floor() };
+        let split = self.runs.sample.kernel.split.as_ref();
+        let samples = match var {
+            _ if self.sampled & bit(&self.vars, var) == 0 => 1.0,
+            // Any number of a split sum's last parts may be empty, so samples could miss all work.
+            LoopVar::Range(index) if split.is_some_and(|it| it.part == index) => count,
+            _ => each.floor(),
+        };
         let mut visit = |iteration: f64, stands_for: f64| {
             let start = lo.saturating_add((iteration as i64).saturating_mul(step)).min(hi - 1);
             self.runs.sample.bind(var, (start, start), hi);

@@ -138,6 +138,7 @@ pub fn run(arguments: &TuneArgs, own_steps: &[OwnStep], as_json: bool) -> Result
             Memory::default()
         }),
     };
+    workers::catch_interrupts()?;
     let mut summary = search(arguments, own_steps, &task, &original, &memory)?;
     if summary.error.is_none() {
         summary.error = conclude(arguments, &original, &mut memory, &mut summary).err();
@@ -214,7 +215,6 @@ fn search<'a>(
         starts.iter_mut().for_each(|(_, steps)| steps.retain(is_allowed));
     }
     let beam = |starts| Course { search: Search::Beam, seed, starts, bundles, conversation: None };
-    workers::catch_interrupts()?;
     if device.is_some() {
         let scouted = predicted(task, beam(starts.clone()), PREDICTED_CANDIDATES, lossy)?;
         let picks = scouted.varied_best(3, 2).into_iter();

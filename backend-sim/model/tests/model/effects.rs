@@ -124,3 +124,16 @@ fn a_processor_wants_full_registers_and_tiles_that_stay_in_cache() {
             < predicted(SCALE, "prefetch(x)", cpu, "").seconds
     );
 }
+
+#[test]
+fn a_split_sum_keeps_all_its_work_however_many_parts_are_empty() {
+    let flops = |steps: &str| {
+        let steps = format!("tile(m = 32, n = 32, k = 24), {steps}");
+        predicted(MATMUL, &steps, Target::A100, "M=64 N=64 K=256").counters.flops
+    };
+    for parts in [2, 3, 16, 64, 1000] {
+        let split = flops(&format!("split_reduction(k = {parts}), peel(k)"));
+        let additions = f64::from(parts * 64 * 64);
+        assert!((split - additions - flops("")).abs() < 0.01 * split, "{parts}: {split}");
+    }
+}

@@ -117,9 +117,11 @@ fn bad_input_is_named() {
 fn the_benchmark_sets_each_search_beside_the_grid() {
     let project = Project::new("");
     std::fs::write(project.0.path().join("sums.rs"), SUMS).unwrap();
-    std::fs::write(project.0.path().join("cases"), "sums.rs sums M=8,N=8 M=8,N=16").unwrap();
+    let cases = "searches sums.rs sums M=8,N=8 M=8,N=16\nfloor sums.rs sums M=512,N=512";
+    std::fs::write(project.0.path().join("cases"), cases).unwrap();
     let ran = run(project.0.path(), "tune-bench cases --target trainium --seeds 1 --json").json();
-    let case = &ran["cases"][0];
+    let (case, floor) = (&ran["searches"][0], &ran["floor"][0]);
+    assert!(floor["floor_seconds"].as_f64().unwrap() <= seconds(floor), "{floor:#}");
     assert!(case["grid"].as_u64().unwrap() > 100, "{case:#}");
     assert!((0.9..1.1).contains(&case["beam"].as_f64().unwrap()), "{case:#}");
 }
