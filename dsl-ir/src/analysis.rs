@@ -1,8 +1,8 @@
 //! Questions about a kernel that steps, defaults and backends share.
 
 use crate::{
-    Access, AxisId, BufferId, DType, Expr, ExprOp, Kernel, Literal, Loop, LoopVar, MapOp, NodeId,
-    Op, Region, ValueId,
+    Access, Arena, AxisId, AxisKind, BufferId, DType, Expr, ExprOp, Kernel, Literal, Loop, LoopVar,
+    MapOp, NodeId, Op, ParamId, Region, ValueId, WriteMode,
 };
 
 /// How an index changes from one position of an axis to the next.
@@ -66,9 +66,9 @@ impl Kernel {
     }
 
     /// Whether the body stores a tile to `tensor` at a linear index.
-    pub fn stores_tile(&self, tensor: crate::ParamId) -> bool {
+    pub(crate) fn stores_tile(&self, tensor: ParamId) -> bool {
         self.ops().any(|op| {
-            matches!(op, Op::Write { access, mode: crate::WriteMode::Store, .. }
+            matches!(op, Op::Write { access, mode: WriteMode::Store, .. }
                 if access.tensor == tensor && self.is_regular(access))
         })
     }
@@ -76,6 +76,17 @@ impl Kernel {
     /// What each load reads, staged or not.
     pub fn reads(&self) -> impl Iterator<Item = &Access> {
         self.ops().filter(|op| !matches!(op, Op::Write { .. })).filter_map(Op::access)
+    }
+
+    /// What `value` is read from, if it is loaded or staged.
+    pub fn read_of(&self, value: ValueId) -> Option<&Access> {
+        match self.op_of(value)? {
+            Op::Staged(read) => self
+                .ops()
+                .find(|op| matches!(op, Op::Stage { buffer, .. } if buffer == read))?
+                .access(),
+            op => op.access(),
+        }
     }
 
     /// The axis along which `access` touches neighbouring elements of a row-major tensor. Of
@@ -87,7 +98,42 @@ impl Kernel {
         axes.filter(|axis| {
             self.slope(last, *axis) == Slope::Constant(1) && !elsewhere.contains(axis)
         })
-        .min_by_key(|&axis| self.axes[axis].kind == crate::AxisKind::Whole)
+        .min_by_key(|&axis| self.axes[axis].kind == AxisKind::Whole)
+    }
+
+    /// Whether `index` is the variable `var` itself, with no arithmetic on it.
+    pub(crate) fn is_variable(&self, index: ValueId, var: LoopVar) -> bool {
+        match var {
+            LoopVar::Range(own) => index == own,
+            LoopVar::Tiles(axis) => self.op_of(index) == Some(&Op::Index(axis)),
+        }
+    }
+
+    /// Whether each value follows from positions and scalars alone, as an index or a mask does, so
+    /// that a machine makes it where it is used and keeps no tile of it.
+    pub fn formulas(&self) -> Arena<ValueId, bool> {
+        let mut formulas = self.values.map(|value| value.ty.is_scalar());
+        for node in self.live_nodes() {
+            let &[result] = node.results.as_slice() else { continue };
+            let is_formula = match &node.op {
+                Op::Index(_) => true,
+                Op::Broadcast(inner) => formulas[*inner],
+                Op::Map(_, operands) => {
+                    !self.ty(result).dtype.is_float() && operands.iter().all(|&it| formulas[it])
+                }
+                _ => false,
+            };
+            formulas[result] |= is_formula;
+        }
+        formulas
+    }
+
+    /// The axis of each reduction, scan and dot.
+    pub(crate) fn folded_axes(&self) -> impl Iterator<Item = AxisId> {
+        self.ops().filter_map(|op| match *op {
+            Op::Reduce { axis, .. } | Op::Scan { axis, .. } | Op::Dot { axis, .. } => Some(axis),
+            _ => None,
+        })
     }
 
     /// `value` as the host can compute it at launch, if it can. Where the result does not overflow
@@ -170,19 +216,15 @@ impl Kernel {
     /// can compute it at launch. For estimates only, as [`launch_expr`](Self::launch_expr) is. Of a
     /// loop that is split it gives the first part, which no other exceeds.
     pub fn span(&self, var: LoopVar) -> Option<Expr> {
-        let between = |lo: Expr, hi: Expr| match lo {
-            Expr::Const(0) => hi,
-            lo => Expr::binary(ExprOp::Sub, hi, lo),
-        };
         if let Some(place) = self.grid.iter().position(|&other| other == var) {
             let range = self.signature.grid[place].clone();
-            return Some(between(range.lo, range.hi));
+            return Some(Expr::between(range.lo, range.hi));
         }
         self.ops().find_map(|op| match op {
             Op::For(looped) if looped.var == var => {
                 let part = self.split.as_ref().map(|split| split.part);
                 let bound = |value| self.launch_expr_within(value, part, &mut 256);
-                Some(between(bound(looped.lo)?, bound(looped.hi)?))
+                Some(Expr::between(bound(looped.lo)?, bound(looped.hi)?))
             }
             Op::Whole { axis, len } if var == LoopVar::Tiles(*axis) => self.launch_expr(*len),
             _ => None,
@@ -232,7 +274,7 @@ impl Kernel {
     }
 
     /// How often each value is an operand or is yielded.
-    pub fn use_counts(&self) -> crate::Arena<ValueId, u32> {
+    pub fn use_counts(&self) -> Arena<ValueId, u32> {
         let mut counts = self.values.map(|_| 0);
         for op in self.ops() {
             let yields = op.regions().into_iter().flat_map(|region| region.yields.iter().copied());

@@ -109,6 +109,29 @@ impl Variant {
     }
 }
 
+impl Binding {
+    /// The type, unless it is an extent's value.
+    pub fn dtype(self) -> Option<DType> {
+        match self {
+            Self::Type(dtype) => Some(dtype),
+            Self::Extent(_) => None,
+        }
+    }
+}
+
+impl StepCall {
+    /// A step that a default or a search chose, and which so has no place in the source.
+    pub(crate) fn unwritten<'a>(
+        name: &str,
+        args: impl IntoIterator<Item = (&'a str, Option<u64>)>,
+    ) -> Self {
+        let pos = Pos::default();
+        let args =
+            args.into_iter().map(|(name, value)| StepArg { name: name.to_owned(), value, pos });
+        Self { name: name.to_owned(), args: args.collect(), pos }
+    }
+}
+
 impl fmt::Display for Binding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

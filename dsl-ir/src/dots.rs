@@ -13,10 +13,32 @@ impl Kernel {
         }))
     }
 
+    /// Whether `op` is a dot in which each operand has an axis of its own.
+    pub(crate) fn multiplies_matrices(&self, op: &Op) -> bool {
+        self.own_axes(op).is_some_and(|own| own.iter().all(|axes| !axes.is_empty()))
+    }
+
+    /// Sees `dot` as a product of matrices whose columns `pick` chooses among the axes that only
+    /// one operand has. Gives the operands, that with the columns second; the axes that only the
+    /// first has, which may be the rows; and the columns.
+    pub fn as_product(
+        &self,
+        dot: &Op,
+        pick: impl Fn(&[AxisId]) -> Option<AxisId>,
+    ) -> Option<([ValueId; 2], Vec<AxisId>, Option<AxisId>)> {
+        let (&Op::Dot { left, right, .. }, [of_left, of_right]) = (dot, self.own_axes(dot)?) else {
+            return None;
+        };
+        let columns = pick(&[&of_left[..], &of_right].concat());
+        Some(match columns.is_some_and(|axis| of_left.contains(&axis)) {
+            true => ([right, left], of_right, columns),
+            false => ([left, right], of_left, columns),
+        })
+    }
+
     /// Every dot with the axes of its result.
     pub fn dots(&self) -> Vec<(&Op, &[AxisId])> {
-        let nodes = self.walk(&self.body).into_iter().map(|node| &self.nodes[node]);
-        let dots = nodes.filter(|node| matches!(node.op, Op::Dot { .. }));
+        let dots = self.live_nodes().filter(|node| matches!(node.op, Op::Dot { .. }));
         dots.map(|dot| (&dot.op, self.ty(dot.results[0]).axes.as_slice())).collect()
     }
 
@@ -42,7 +64,7 @@ impl Kernel {
     }
 
     /// How many tiles with the axes of the result of `dot` the loops around it carry; at least 1.
-    pub fn tiles_like_result(&self, dot: &Op) -> u64 {
+    pub(crate) fn tiles_like_result(&self, dot: &Op) -> u64 {
         let is_it = |&node: &crate::NodeId| std::ptr::eq(&self.nodes[node].op, dot);
         let Some(node) = self.walk(&self.body).into_iter().find(is_it) else { return 1 };
         let axes = &self.ty(self.nodes[node].results[0]).axes;

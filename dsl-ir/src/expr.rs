@@ -2,7 +2,7 @@
 
 use nanoserde::{DeBin, SerBin};
 
-use crate::{ExtentId, ParamId};
+use crate::{ExtentId, MapOp, ParamId};
 
 /// An expression over extents and integer or `bool` arguments, in exact arithmetic.
 /// A truth value is 0 or 1.
@@ -48,6 +48,11 @@ impl Expr {
     /// `left op right`.
     pub fn binary(op: ExprOp, left: Self, right: Self) -> Self {
         Self::Binary(op, Box::new(left), Box::new(right))
+    }
+
+    /// The length of `lo..hi`.
+    pub(crate) fn between(lo: Self, hi: Self) -> Self {
+        if lo == Self::Const(0) { hi } else { Self::binary(ExprOp::Sub, hi, lo) }
     }
 
     /// The form in which the macro embeds guards. Only this version of the crate can read it.
@@ -103,6 +108,27 @@ impl ExprOp {
             Self::Ne => truth(left != right),
             Self::And => truth(left != 0 && right != 0),
             Self::Or => truth(left != 0 || right != 0),
+        }
+    }
+
+    /// The operation that computes it in a kernel.
+    pub(crate) fn map_op(self) -> MapOp {
+        match self {
+            Self::Add => MapOp::Add,
+            Self::Sub => MapOp::Sub,
+            Self::Mul => MapOp::Mul,
+            Self::Div | Self::ExactDiv => MapOp::Div,
+            Self::Rem => MapOp::Rem,
+            Self::Min => MapOp::Min,
+            Self::Max => MapOp::Max,
+            Self::Lt => MapOp::Lt,
+            Self::Le => MapOp::Le,
+            Self::Gt => MapOp::Gt,
+            Self::Ge => MapOp::Ge,
+            Self::Eq => MapOp::Eq,
+            Self::Ne => MapOp::Ne,
+            Self::And => MapOp::And,
+            Self::Or => MapOp::Or,
         }
     }
 

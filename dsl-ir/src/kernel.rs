@@ -226,9 +226,19 @@ impl Kernel {
         found
     }
 
+    /// Every node of the body, in the order of [`walk`](Self::walk).
+    pub(crate) fn live_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.walk(&self.body).into_iter().map(|node| &self.nodes[node])
+    }
+
     /// Every operation of the body, in the order of [`walk`](Self::walk).
     pub fn ops(&self) -> impl Iterator<Item = &Op> {
-        self.walk(&self.body).into_iter().map(|node| &self.nodes[node].op)
+        self.live_nodes().map(|node| &node.op)
+    }
+
+    /// Every region; the body comes last.
+    pub(crate) fn regions(&self) -> impl Iterator<Item = &Region> {
+        self.ops().flat_map(Op::regions).chain([&self.body])
     }
 
     /// Whether the body stores or scatters to `tensor`.

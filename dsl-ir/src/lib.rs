@@ -11,6 +11,7 @@ mod diagnostic;
 mod dots;
 mod dtype;
 mod expr;
+mod gcd;
 mod kernel;
 mod launch;
 pub mod limits;
@@ -41,10 +42,10 @@ pub use op::{
     Access, AxisBound, Loop, LoopVar, Op, PrintPiece, ReduceOp, Region, Unroll, WriteMode,
 };
 pub use schedule::{
-    Arrangement, Backend, CHUNK, GpuChoices, MAX_THREADS, MatrixDot, Plan, Scheduled, WARP,
-    alternatives, apply, check_written,
+    Arrangement, Backend, CHUNK, GpuChoices, HOPPER, MAX_THREADS, MatrixDot, Plan, Producer,
+    Scheduled, WARP, WarpgroupDot, alternatives, apply, check_written, register_limit,
+    swizzled_panel,
 };
-pub use schedule::{HOPPER, Producer, WARPGROUP, WarpgroupDot, register_limit, swizzled_panel};
 pub use signature::{Extent, GridRange, Param, ParamKind, Requirement, Signature};
 #[cfg(feature = "target-files")]
 pub use target::TargetError;

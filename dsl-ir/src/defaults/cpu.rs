@@ -21,26 +21,6 @@ const STREAMS: u64 = 8;
 /// The most elements in a tile whose sizes the compiler chooses, unless a dot sums into it.
 const LARGEST_TILE: u64 = 1 << 18;
 
-impl Kernel {
-    /// Sees `dot` as a product of matrices whose columns `pick` chooses among the axes that only
-    /// one operand has. Gives the operands, that with the columns second; the axes that only the
-    /// first has, which may be the rows; and the columns.
-    pub fn as_product(
-        &self,
-        dot: &Op,
-        pick: impl Fn(&[AxisId]) -> Option<AxisId>,
-    ) -> Option<([ValueId; 2], Vec<AxisId>, Option<AxisId>)> {
-        let (&Op::Dot { left, right, .. }, [of_left, of_right]) = (dot, self.own_axes(dot)?) else {
-            return None;
-        };
-        let columns = pick(&[&of_left[..], &of_right].concat());
-        Some(match columns.is_some_and(|axis| of_left.contains(&axis)) {
-            true => ([right, left], of_right, columns),
-            false => ([left, right], of_left, columns),
-        })
-    }
-}
-
 /// A dot seen as `left[rows, depth] * right[depth, columns]`.
 struct Product<'a> {
     rows: Option<AxisId>,
@@ -242,8 +222,7 @@ pub(super) fn sizes(scheduled: &Scheduled) -> Vec<u32> {
         let least = scheduled.register_count(axis).map_or(1, u64::from);
         kernel.axes[axis].size = Some(size.min(longest).max(least) as u32);
     }
-    for node in scheduled.kernel.walk(&scheduled.kernel.body) {
-        let node = &scheduled.kernel.nodes[node];
+    for node in scheduled.kernel.live_nodes() {
         let axes = node.op.access().map_or_else(
             || kernel.axes_of(&node.results[..node.results.len().min(1)]),
             |it| kernel.axes_of(&it.index),

@@ -5,9 +5,7 @@ mod gpu;
 mod scratchpad;
 
 use crate::simplify::simplify;
-use crate::{
-    AxisId, Expr, Kernel, Machine, ParamId, Schedule, Scheduled, StepArg, StepCall, Target,
-};
+use crate::{AxisId, Expr, Kernel, Machine, ParamId, Schedule, Scheduled, StepCall, Target};
 
 /// The default schedules, best first. Of those with the same guards, the first that fits is used.
 /// The last has no guards.
@@ -50,9 +48,7 @@ fn step_on(
     kernel: &Kernel,
     tensors: impl IntoIterator<Item = ParamId>,
 ) -> Option<StepCall> {
-    let pos = crate::Pos::default();
-    let arg =
-        |tensor| StepArg { name: kernel.signature.params[tensor].name.clone(), value: None, pos };
-    let args: Vec<StepArg> = crate::words::distinct(tensors).into_iter().map(arg).collect();
-    (!args.is_empty()).then(|| StepCall { name: name.to_owned(), args, pos })
+    let arg = |tensor: ParamId| (kernel.signature.params[tensor].name.as_str(), None);
+    let args = crate::words::distinct(tensors.into_iter().map(arg));
+    (!args.is_empty()).then(|| StepCall::unwritten(name, args))
 }

@@ -1,7 +1,7 @@
 //! Defaults for a machine whose blocks work from a partitioned scratchpad.
 
 use super::{schedule, step_on};
-use crate::{AxisId, Kernel, LoopVar, Op, Pos, Schedule, Scheduled, StepArg, StepCall, words};
+use crate::{AxisId, Kernel, LoopVar, Op, Schedule, Scheduled, StepCall, words};
 
 /// Bytes of a tile in each partition: enough for DMA to reach its rate and for an instruction to
 /// outlast its start, and few enough for several blocks to be under way.
@@ -19,13 +19,11 @@ pub(super) fn schedules(kernel: &Kernel) -> Vec<Schedule> {
             }
         }
     }
-    let pos = Pos::default();
-    let step = |name: &str, args| Some(StepCall { name: name.to_owned(), args, pos });
-    let arg = |name: &str, value| StepArg { name: name.to_owned(), value, pos };
-    let pipeline = |name| step("pipeline", vec![arg(name, None), arg("stages", Some(2))]);
+    let pipeline =
+        |name| Some(StepCall::unwritten("pipeline", [(name, None), ("stages", Some(2))]));
     let pipelines = words::distinct(loops).into_iter().map(pipeline);
     let copies: Vec<_> = [step_on("stage", kernel, tensors)].into_iter().chain(pipelines).collect();
-    let engine = vec![step("tensor_cores", Vec::new()).filter(|_| !kernel.dots().is_empty())];
+    let engine = vec![(!kernel.dots().is_empty()).then(|| StepCall::unwritten("tensor_cores", []))];
     let choices = [[&copies[..], &engine].concat(), engine, copies];
     words::distinct(choices.map(|steps| schedule(Vec::new(), steps)))
 }

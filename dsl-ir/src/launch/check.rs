@@ -4,7 +4,7 @@ use super::eval::Undefined;
 use super::explain::Explainer;
 use super::{Arg, Launch, LaunchError, TensorDesc, overlap};
 use crate::limits::{MAX_EXTENTS, MAX_GRID_RANK};
-use crate::{Binding, DType, Definition, Expr, Id, Param, Signature, Variant};
+use crate::{DType, Definition, Expr, Id, Param, Signature, Variant};
 
 type Checked<T = ()> = Result<T, LaunchError>;
 
@@ -37,11 +37,7 @@ impl Definition {
 
 impl Variant {
     fn has_types(&self, types: &[DType]) -> bool {
-        let own = self.bindings.iter().filter_map(|(_, binding)| match binding {
-            Binding::Type(dtype) => Some(dtype),
-            Binding::Extent(_) => None,
-        });
-        own.eq(types)
+        self.bindings.iter().filter_map(|(_, binding)| binding.dtype()).eq(types.iter().copied())
     }
 
     fn has_extents(&self, launch: &Launch<'_>) -> bool {

@@ -4,6 +4,7 @@
 //! ranges meet, this searches for a solution of `sum of stride * count = target` in bounded counts.
 
 use super::TensorDesc;
+use crate::gcd::gcd;
 use crate::limits::MAX_RANK;
 
 /// Steps after which the search gives up and reports an overlap. Slices of one array take few.
@@ -124,17 +125,13 @@ fn search(terms: &[Term], target: i128, budget: &mut u32) -> bool {
 fn residues_allow(terms: &[Term], target: i128) -> bool {
     let mut divisor = 0;
     terms.iter().enumerate().all(|(place, term)| {
-        divisor = greatest_common_divisor(divisor, term.stride);
+        divisor = gcd(divisor, term.stride);
         target % divisor <= reach(&terms[place + 1..])
     })
 }
 
 fn reach(terms: &[Term]) -> i128 {
     terms.iter().map(|term| term.stride * term.most).sum()
-}
-
-fn greatest_common_divisor(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 #[cfg(test)]

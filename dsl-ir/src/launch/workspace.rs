@@ -38,10 +38,7 @@ impl Kernel {
         let ranges = self.grid.iter().zip(&self.signature.grid);
         let counts = ranges.filter(|(var, _)| **var != LoopVar::Range(split.part));
         let counts = counts.map(|(&var, range)| {
-            let span = match &range.lo {
-                Expr::Const(0) => range.hi.clone(),
-                lo => Expr::binary(ExprOp::Sub, range.hi.clone(), lo.clone()),
-            };
+            let span = Expr::between(range.lo.clone(), range.hi.clone());
             let LoopVar::Tiles(axis) = var else { return span };
             let last = Expr::binary(ExprOp::Sub, span, Expr::Const(1));
             Expr::binary(ExprOp::Add, Expr::binary(ExprOp::Div, last, size(axis)), Expr::Const(1))

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use crate::gcd::gcd;
+
 /// An unknown integer: an index into the [`Theory`](super::theory::Theory).
 pub(super) type Atom = usize;
 
@@ -77,11 +79,4 @@ impl Linear {
         }
         self
     }
-}
-
-fn gcd(mut a: i128, mut b: i128) -> i128 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a
 }

@@ -1,7 +1,7 @@
 //! That blocks write disjoint elements, and do not read what another block writes.
 
 use super::describe::Describer;
-use crate::{Access, Diagnostic, Kernel, LoopVar, Op, ParamId, Pos, ValueId, WriteMode};
+use crate::{Access, Diagnostic, Kernel, LoopVar, Op, ParamId, Pos, WriteMode};
 
 /// A load, which has no mode, or a write.
 struct Use<'a> {
@@ -73,7 +73,7 @@ pub(super) fn check_stores(kernel: &Kernel, single: &[bool]) -> Result<(), Diagn
             let mut places: Vec<usize> = (0..uses[0].access.index.len()).collect();
             for (count, next) in uses.iter().enumerate() {
                 let earlier = places.first().copied().filter(|_| count > 0);
-                places.retain(|&place| is_alone(kernel, var, next.access.index[place]));
+                places.retain(|&place| kernel.is_variable(next.access.index[place], var));
                 if places.is_empty() {
                     return Err(race(kernel, var, next, earlier));
                 }
@@ -81,13 +81,6 @@ pub(super) fn check_stores(kernel: &Kernel, single: &[bool]) -> Result<(), Diagn
         }
     }
     Ok(())
-}
-
-fn is_alone(kernel: &Kernel, var: LoopVar, index: ValueId) -> bool {
-    match var {
-        LoopVar::Range(own) => index == own,
-        LoopVar::Tiles(axis) => kernel.op_of(index) == Some(&Op::Index(axis)),
-    }
 }
 
 /// The error for a use that lacks `var` at the place where the `earlier` uses have it.

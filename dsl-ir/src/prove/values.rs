@@ -119,25 +119,11 @@ impl<'a> Values<'a> {
             Expr::Const(value) => return Symbol::Int(Term::constant((*value).into())),
             Expr::Extent(extent) => return Symbol::Int(self.extents[*extent].clone()),
             Expr::Scalar(param) => return Symbol::Int(self.scalars[*param].clone()),
-            Expr::Binary(op, left, right) => (*op, self.launch(left), self.launch(right)),
+            Expr::Binary(op, left, right) => (op.map_op(), self.launch(left), self.launch(right)),
         };
-        let op = match op {
-            ExprOp::Add => MapOp::Add,
-            ExprOp::Sub => MapOp::Sub,
-            ExprOp::Mul => MapOp::Mul,
-            ExprOp::Div | ExprOp::ExactDiv => MapOp::Div,
-            ExprOp::Rem => MapOp::Rem,
-            ExprOp::Min => MapOp::Min,
-            ExprOp::Max => MapOp::Max,
-            ExprOp::Lt => MapOp::Lt,
-            ExprOp::Le => MapOp::Le,
-            ExprOp::Gt => MapOp::Gt,
-            ExprOp::Ge => MapOp::Ge,
-            ExprOp::Eq => MapOp::Eq,
-            ExprOp::Ne => MapOp::Ne,
-            ExprOp::And => return self.logic(MapOp::And, left, right),
-            ExprOp::Or => return self.logic(MapOp::Or, left, right),
-        };
+        if matches!(op, MapOp::And | MapOp::Or) {
+            return self.logic(op, left, right);
+        }
         let (left, right) = (self.int_of(left), self.int_of(right));
         if let Some(truth) = self.compare(op, &left, &right) {
             return Symbol::Bool(truth);

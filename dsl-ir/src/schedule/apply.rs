@@ -89,14 +89,12 @@ fn finish(
 fn check_tiles_fit(scheduled: &Scheduled) -> Result<(), Diagnostic> {
     let kernel = &scheduled.kernel;
     let (place, room) = scheduled.target.tile_room();
-    let held = kernel.walk(&kernel.body).into_iter().flat_map(|node| {
-        let node = &kernel.nodes[node];
+    let mut held = kernel.live_nodes().flat_map(|node| {
         let is_held =
             matches!(node.op, Op::For(_) | Op::If { .. } | Op::Dot { .. } | Op::Load { .. });
         node.results.iter().filter(move |_| is_held)
     });
-    let Some(&value) = held.into_iter().find(|&&value| kernel.bytes(kernel.ty(value)) > room)
-    else {
+    let Some(&value) = held.find(|&&value| kernel.bytes(kernel.ty(value)) > room) else {
         return Ok(());
     };
     let ty = kernel.ty(value);

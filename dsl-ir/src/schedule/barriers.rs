@@ -7,8 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    Access, Arena, AxisId, BufferId, Kernel, Loop, LoopVar, NodeId, Op, ParamId, Region, ValueId,
-    WriteMode,
+    Access, Arena, BufferId, Kernel, Loop, LoopVar, NodeId, Op, ParamId, Region, ValueId, WriteMode,
 };
 
 /// Adds the barriers that `kernel` needs. With a `producer`, pipelines guard their own buffers and
@@ -37,7 +36,7 @@ pub(super) fn place_barriers(kernel: &mut Kernel, producer: bool) {
 /// Moves each read of a buffer down to its first use, so that copies share one barrier.
 fn sink_reads(kernel: &mut Kernel) {
     let mut order = Vec::new();
-    for region in kernel.ops().flat_map(Op::regions).chain([&kernel.body]) {
+    for region in kernel.regions() {
         let (mut nodes, mut waiting) = (Vec::new(), Vec::<NodeId>::new());
         for &node in &region.nodes {
             if let Op::Staged(_) = kernel.nodes[node].op {
@@ -194,19 +193,12 @@ impl<'a> Placer<'a> {
         let apart = match (old.earlier_in, old.access, now.access) {
             (Some(var), Some(old), Some(now)) => {
                 let mut pairs = old.index.iter().zip(&now.index);
-                pairs.any(|(&old, &now)| self.is_variable(old, var) && self.is_variable(now, var))
+                let is_variable = |index| self.kernel.is_variable(index, var);
+                pairs.any(|(&old, &now)| is_variable(old) && is_variable(now))
             }
             _ => false,
         };
         old.memory == now.memory && !commute && !apart
-    }
-
-    fn is_variable(&self, index: ValueId, var: LoopVar) -> bool {
-        let is_index = |axis: AxisId| self.kernel.op_of(index) == Some(&Op::Index(axis));
-        match var {
-            LoopVar::Range(value) => index == value,
-            LoopVar::Tiles(axis) => is_index(axis),
-        }
     }
 }
 

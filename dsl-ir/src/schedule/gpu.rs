@@ -84,7 +84,7 @@ impl GpuChoices {
     }
 
     /// The positions that one matrix instruction sums, if `architecture` has one for `dtype`.
-    pub fn matrix_depth(&self, dtype: DType, architecture: u32) -> Option<u32> {
+    pub(crate) fn matrix_depth(&self, dtype: DType, architecture: u32) -> Option<u32> {
         match (dtype, architecture) {
             (DType::F16 | DType::BF16, 80..) => Some(16),
             (DType::F16, 75..) => Some(8),
@@ -175,7 +175,7 @@ impl Scheduled {
     }
 
     /// The threads over which `register_tile` spreads those of `axes` that it names.
-    pub fn register_tile_threads(&self, axes: &[AxisId]) -> u64 {
+    pub(crate) fn register_tile_threads(&self, axes: &[AxisId]) -> u64 {
         let share = |&axis: &AxisId| {
             Some(self.kernel.size(axis).div_ceil(self.register_count(axis)?.into()))
         };
@@ -207,8 +207,7 @@ impl Scheduled {
             };
             wanted.max((elements / 8).min(128))
         });
-        let nodes = kernel.walk(&kernel.body).into_iter().map(|node| &kernel.nodes[node]);
-        let tiles = nodes.flat_map(|node| {
+        let tiles = kernel.live_nodes().flat_map(|node| {
             let accessed = node.op.access().map(|access| kernel.axes_of(&access.index));
             node.results.iter().map(|&value| kernel.ty(value).axes.clone()).chain(accessed)
         });

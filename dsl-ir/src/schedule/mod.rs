@@ -15,7 +15,7 @@ pub use gpu::{Arrangement, CHUNK, GpuChoices, MAX_THREADS, MatrixDot, WARP};
 pub use occupancy::register_limit;
 pub use plan::Plan;
 pub(crate) use warpgroups::LONGEST_BOX;
-pub use warpgroups::{HOPPER, Producer, WARPGROUP, WarpgroupDot, swizzled_panel};
+pub use warpgroups::{HOPPER, Producer, WarpgroupDot, swizzled_panel};
 
 use crate::{AxisId, Diagnostic, Expr, Kernel, ParamId, Pos, StepCall, Target};
 

@@ -6,7 +6,7 @@ use super::{Arrangement, CHUNK, MatrixDot, Scheduled, WARP};
 use crate::{AxisId, BufferId, DType, Op, ValueId};
 
 /// Threads in a warpgroup.
-pub const WARPGROUP: u32 = 4 * WARP;
+const WARPGROUP: u32 = 4 * WARP;
 /// The one architecture that has `wgmma`.
 pub const HOPPER: u32 = 90;
 /// The most columns in one `wgmma`.
@@ -167,8 +167,7 @@ impl Scheduled {
             let dots = nodes.filter(|node| matches!(node.op, Op::Dot { .. }));
             dots.map(|dot| kernel.bytes(kernel.ty(dot.results[0]))).fold(0, u64::saturating_add)
         };
-        let regions = kernel.ops().flat_map(Op::regions).chain([&kernel.body]);
-        (regions.map(results).max().unwrap_or(0) / 4).div_ceil(self.threads().into())
+        (kernel.regions().map(results).max().unwrap_or(0) / 4).div_ceil(self.threads().into())
     }
 }
 

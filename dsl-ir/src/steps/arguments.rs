@@ -1,7 +1,9 @@
 //! Reads the arguments of steps, with the errors that they share.
 
 use super::Step;
-use crate::{AxisId, Diagnostic, Kernel, LoopVar, Op, ParamId, StepArg, StepCall, words};
+use crate::{
+    AxisId, Diagnostic, Kernel, Loop, LoopVar, NodeId, Op, ParamId, StepArg, StepCall, words,
+};
 
 impl Step {
     /// An error at `pos` whose fix is this step's example.
@@ -106,6 +108,15 @@ pub(super) fn loops(kernel: &Kernel, arg: &StepArg) -> Result<Vec<LoopVar>, Diag
     Err(Diagnostic::new(arg.pos, message).help(format!("its loops are {known}")))
 }
 
+/// Those of the loops that `arg` names which are sequential, outer ones first.
+pub(super) fn sequential_loops<'a>(
+    kernel: &'a Kernel,
+    arg: &StepArg,
+) -> Result<Vec<(NodeId, &'a Loop)>, Diagnostic> {
+    let vars = loops(kernel, arg)?;
+    Ok(kernel.loops().into_iter().filter(|(_, looped)| vars.contains(&looped.var)).collect())
+}
+
 /// Every axis that `arg` names, `whole` ones too.
 pub(super) fn axes(kernel: &Kernel, arg: &StepArg) -> Result<Vec<AxisId>, Diagnostic> {
     let all = kernel.live_axes();
@@ -135,4 +146,9 @@ pub(super) fn block_loop(kernel: &Kernel, arg: &StepArg) -> Result<usize, Diagno
 /// The names in `call`, for a sentence.
 pub(super) fn named(call: &StepCall) -> String {
     words::names(call.args.iter().map(|arg| &arg.name))
+}
+
+/// The numbers in `call`, each with its name, for a sentence.
+pub(super) fn counted(call: &StepCall) -> String {
+    words::list(call.args.iter().map(|arg| format!("{} of `{}`", arg.value.unwrap_or(0), arg.name)))
 }

@@ -1,6 +1,6 @@
 //! Adds the nodes that a step puts around a loop.
 
-use crate::{DType, Expr, ExprOp, Kernel, Literal, MapOp, NodeId, Op, Pos, Type, ValueId};
+use crate::{DType, Expr, Kernel, Literal, MapOp, NodeId, Op, Pos, Type, ValueId};
 
 /// Collects new nodes in order, all with one place in the source.
 pub(super) struct Builder<'a> {
@@ -52,7 +52,7 @@ impl<'a> Builder<'a> {
                 self.scalar(Op::Scalar(param), self.kernel.signature.params[param].dtype)
             }
             Expr::Binary(op, ref left, ref right) => {
-                let (op, operands) = (map_op(op), vec![self.expr(left), self.expr(right)]);
+                let (op, operands) = (op.map_op(), vec![self.expr(left), self.expr(right)]);
                 let compares = op.operands() == crate::Operands::Compared;
                 self.scalar(Op::Map(op, operands), if compares { DType::Bool } else { DType::I64 })
             }
@@ -70,25 +70,5 @@ impl<'a> Builder<'a> {
                 region.nodes.splice(place..place, self.nodes.iter().copied());
             }
         });
-    }
-}
-
-fn map_op(op: ExprOp) -> MapOp {
-    match op {
-        ExprOp::Add => MapOp::Add,
-        ExprOp::Sub => MapOp::Sub,
-        ExprOp::Mul => MapOp::Mul,
-        ExprOp::Div | ExprOp::ExactDiv => MapOp::Div,
-        ExprOp::Rem => MapOp::Rem,
-        ExprOp::Min => MapOp::Min,
-        ExprOp::Max => MapOp::Max,
-        ExprOp::Lt => MapOp::Lt,
-        ExprOp::Le => MapOp::Le,
-        ExprOp::Gt => MapOp::Gt,
-        ExprOp::Ge => MapOp::Ge,
-        ExprOp::Eq => MapOp::Eq,
-        ExprOp::Ne => MapOp::Ne,
-        ExprOp::And => MapOp::And,
-        ExprOp::Or => MapOp::Or,
     }
 }

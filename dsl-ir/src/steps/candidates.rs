@@ -1,7 +1,7 @@
 //! What a step offers to a search. A candidate need not be legal: the step itself decides that.
 
 use super::{MachineKind, Step};
-use crate::{Access, AxisId, Kernel, Launch, LoopVar, Op, Pos, StepArg, StepCall, Target, words};
+use crate::{Access, AxisId, Kernel, Launch, LoopVar, Op, StepCall, Target, words};
 
 /// How a search uses one step.
 #[derive(Debug)]
@@ -57,13 +57,11 @@ impl Step {
     }
 
     pub(super) fn offer<'a>(&self, offers: impl IntoIterator<Item = Offer<'a>>) -> Vec<Candidate> {
-        let pos = Pos::default();
-        let candidates = words::distinct(offers).into_iter().map(|(args, is_main)| {
-            let arg = |(name, value): (&str, _)| StepArg { name: name.to_owned(), value, pos };
-            let args = args.into_iter().map(arg).collect();
-            Candidate { call: StepCall { name: self.name.to_owned(), args, pos }, is_main }
-        });
-        candidates.collect()
+        let candidate = |(args, is_main): Offer<'a>| Candidate {
+            call: StepCall::unwritten(self.name, args),
+            is_main,
+        };
+        words::distinct(offers).into_iter().map(candidate).collect()
     }
 
     /// One candidate for each of `names`.
@@ -142,8 +140,7 @@ impl<'a> Scope<'a> {
 
     /// Whether some dot multiplies two matrices.
     pub(super) fn has_product(&self) -> bool {
-        let mut own = self.kernel.ops().filter_map(|op| self.kernel.own_axes(op));
-        own.any(|own| own.iter().all(|axes| !axes.is_empty()))
+        self.kernel.ops().any(|op| self.kernel.multiplies_matrices(op))
     }
 }
 

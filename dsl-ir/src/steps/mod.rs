@@ -95,7 +95,8 @@ pub enum MachineKind {
     Trainium,
 }
 
-const EVERY_MACHINE: &[MachineKind] = &[MachineKind::Cpu, MachineKind::Gpu, MachineKind::Trainium];
+pub(crate) const EVERY_MACHINE: &[MachineKind] =
+    &[MachineKind::Cpu, MachineKind::Gpu, MachineKind::Trainium];
 
 impl MachineKind {
     /// Its name in the menu.

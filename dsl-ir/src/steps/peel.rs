@@ -49,9 +49,8 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
 }
 
 fn named_loops(kernel: &Kernel, arg: &StepArg) -> Result<Vec<NodeId>, Diagnostic> {
-    arguments::loops(kernel, arg)?;
-    let is_named = |var| matches!(var, LoopVar::Tiles(_)) && kernel.loop_name(var) == arg.name;
-    let named = kernel.loops().into_iter().filter(|(_, looped)| is_named(looped.var));
+    let named = arguments::sequential_loops(kernel, arg)?.into_iter();
+    let named = named.filter(|(_, looped)| matches!(looped.var, LoopVar::Tiles(_)));
     let named: Vec<NodeId> = named.map(|(node, _)| node).collect();
     if named.is_empty() {
         let message = format!("`{}` is not a sequential loop over `tiles`", arg.name);

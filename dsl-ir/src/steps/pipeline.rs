@@ -54,9 +54,7 @@ fn read_arguments(call: &StepCall) -> Result<(&StepArg, &StepArg, u32), Diagnost
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let (arg, _, stages) = read_arguments(call)?;
     let (kernel, name) = (&mut scheduled.kernel, &arg.name);
-    arguments::loops(kernel, arg)?;
-    let mut named = kernel.loops();
-    named.retain(|(_, looped)| kernel.loop_name(looped.var) == name);
+    let mut named = arguments::sequential_loops(kernel, arg)?;
     if named.is_empty() {
         let message =
             format!("`{name}` is a variable of `blocks`, so no iteration follows another");
@@ -166,16 +164,10 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
 /// Refuses staging buffers that do not fit once they have their slots and their padding.
 pub(super) fn check_capacity(scheduled: &Scheduled, pos: Pos) -> Result<(), Diagnostic> {
     let kernel = &scheduled.kernel;
-    let ((place, capacity), needed) = (scheduled.target.scratchpad(), scheduled.buffer_bytes());
+    let ((_, capacity), needed) = (scheduled.target.scratchpad(), scheduled.buffer_bytes());
     if needed <= capacity {
         return Ok(());
     }
-    let message = format!(
-        "the staged tiles need {} of {place}, but a block on {} has {}",
-        words::bytes(needed),
-        scheduled.target.family(),
-        words::bytes(capacity),
-    );
     let slots = words::distinct(kernel.buffers.ids().map(|buffer| kernel.buffers[buffer].slots));
     let mut note = match slots[..] {
         [1] => stage::show_buffers(kernel),
@@ -200,5 +192,5 @@ pub(super) fn check_capacity(scheduled: &Scheduled, pos: Pos) -> Result<(), Diag
         (None, Some(tile)) => format!("`{tile}` fits"),
         (None, None) => "choose smaller tiles, or stage fewer tensors".to_owned(),
     };
-    Err(Diagnostic::new(pos, message).note(note).help(help))
+    Err(stage::overflow(scheduled, needed, pos).note(note).help(help))
 }

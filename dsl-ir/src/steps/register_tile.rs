@@ -95,9 +95,7 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
             None => check_cpu_registers(scheduled, axes, call)?,
         }
     }
-    let counts =
-        call.args.iter().map(|arg| format!("{} of `{}`", arg.value.unwrap_or(0), arg.name));
-    Ok(format!("A dot keeps {} in registers while it sums.", words::list(counts)))
+    Ok(format!("A dot keeps {} in registers while it sums.", arguments::counted(call)))
 }
 
 fn check_cpu_registers(

@@ -3,7 +3,7 @@
 
 use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments, is_load, show_tile};
 use crate::{
-    AxisKind, Buffer, Diagnostic, Kernel, Machine, Op, ParamId, Scheduled, StepCall, words,
+    AxisKind, Buffer, Diagnostic, Kernel, Machine, Op, ParamId, Pos, Scheduled, StepCall, words,
 };
 
 pub(super) static STEP: Step = Step {
@@ -70,17 +70,11 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
     let (place, capacity) = scheduled.target.scratchpad();
     let needed = staged_bytes(kernel);
     if needed > capacity {
-        let message = format!(
-            "the staged tiles need {} of {place}, but a block on {} has {}",
-            words::bytes(needed),
-            scheduled.target.family(),
-            words::bytes(capacity),
-        );
         let fix = smaller_tile(kernel, |smaller| staged_bytes(smaller) <= capacity);
         let help = fix.map_or("choose smaller tiles, or stage fewer tensors".to_owned(), |fix| {
             format!("`{fix}` fits")
         });
-        return Err(Diagnostic::new(call.pos, message).note(show_buffers(kernel)).help(help));
+        return Err(overflow(scheduled, needed, call.pos).note(show_buffers(kernel)).help(help));
     }
     let is_named = |buffer: &&Buffer| {
         call.args.iter().any(|arg| arg.name == kernel.signature.params[buffer.tensor].name)
@@ -96,8 +90,20 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
     })
 }
 
+/// The error for staging buffers that take `needed` bytes, which is more than a block has.
+pub(super) fn overflow(scheduled: &Scheduled, needed: u64, pos: Pos) -> Diagnostic {
+    let (place, capacity) = scheduled.target.scratchpad();
+    let message = format!(
+        "the staged tiles need {} of {place}, but a block on {} has {}",
+        words::bytes(needed),
+        scheduled.target.family(),
+        words::bytes(capacity),
+    );
+    Diagnostic::new(pos, message)
+}
+
 /// The bytes in one copy of every staging buffer.
-pub(super) fn staged_bytes(kernel: &Kernel) -> u64 {
+fn staged_bytes(kernel: &Kernel) -> u64 {
     kernel.buffers.iter().fold(0, |sum, (_, buffer)| sum.saturating_add(kernel.bytes(&buffer.ty)))
 }
 

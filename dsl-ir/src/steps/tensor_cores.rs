@@ -3,7 +3,7 @@
 //! rows by up to 256 columns.
 
 use super::{Candidates, MachineKind, Step};
-use crate::{AxisKind, DType, Diagnostic, MatrixDot, Op, Scheduled, StepCall, words};
+use crate::{AxisKind, DType, Diagnostic, MatrixDot, Scheduled, StepCall, words};
 
 pub(super) static STEP: Step = Step {
     name: "tensor_cores",
@@ -61,11 +61,8 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
 
 fn no_dot_suits(scheduled: &Scheduled, call: &StepCall) -> Diagnostic {
     let (kernel, family) = (&scheduled.kernel, scheduled.target.family());
-    let dtype = kernel.ops().find_map(|op| {
-        let multiplies_matrices = kernel.own_axes(op)?.iter().all(|own| !own.is_empty());
-        let Op::Dot { left, .. } = op else { return None };
-        multiplies_matrices.then(|| kernel.ty(*left).dtype)
-    });
+    let product = kernel.ops().find(|op| kernel.multiplies_matrices(op));
+    let dtype = product.map(|dot| kernel.ty(dot.operands()[0]).dtype);
     let (message, help) = match dtype {
         None => (
             "there is nothing for tensor cores to do: no dot multiplies two matrices".to_owned(),

@@ -2,7 +2,7 @@
 
 use super::{Candidate, Candidates, EVERY_MACHINE, MachineKind, Scope, Step, arguments};
 use crate::limits::MAX_TILE_SIZE;
-use crate::{Diagnostic, LoopVar, Scheduled, StepCall, words};
+use crate::{Diagnostic, LoopVar, Scheduled, StepCall};
 
 pub(super) static STEP: Step = Step {
     name: "tile",
@@ -69,6 +69,5 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
 }
 
 fn check(_: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
-    let sizes = call.args.iter().map(|arg| format!("{} of `{}`", arg.value.unwrap_or(0), arg.name));
-    Ok(format!("A tile covers {}; one at an edge is smaller.", words::list(sizes)))
+    Ok(format!("A tile covers {}; one at an edge is smaller.", arguments::counted(call)))
 }

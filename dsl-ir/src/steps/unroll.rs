@@ -32,8 +32,8 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
 fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let kernel = &mut scheduled.kernel;
     for arg in STEP.args(call)? {
-        arguments::loops(kernel, arg)?;
-        let named = named_loops(kernel, arg);
+        let named = arguments::sequential_loops(kernel, arg)?;
+        let named: Vec<NodeId> = named.into_iter().map(|(node, _)| node).collect();
         if named.is_empty() {
             let message = format!(
                 "`{}` is a variable of `blocks`, whose iterations run in parallel",
@@ -54,12 +54,6 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
         check_growth(kernel, arg)?;
     }
     Ok(())
-}
-
-fn named_loops(kernel: &Kernel, arg: &StepArg) -> Vec<NodeId> {
-    let named =
-        kernel.loops().into_iter().filter(|(_, looped)| kernel.loop_name(looped.var) == arg.name);
-    named.map(|(node, _)| node).collect()
 }
 
 fn iterations(kernel: &Kernel, node: NodeId, arg: &StepArg) -> Result<u32, Diagnostic> {

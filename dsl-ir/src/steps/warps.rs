@@ -131,7 +131,7 @@ fn check_divides(arg: &StepArg, count: u64, size: u64, piece: u64) -> Result<(),
 pub(super) fn check_sums_fit(scheduled: &Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     let (kernel, threads) = (&scheduled.kernel, scheduled.threads());
     let limit = scheduled.registers_per_thread();
-    for node in kernel.walk(&kernel.body).into_iter().map(|node| &kernel.nodes[node]) {
+    for node in kernel.live_nodes() {
         let Op::Dot { .. } = node.op else { continue };
         let ty = kernel.ty(node.results[0]);
         let needed = (kernel.bytes(ty) / 4).div_ceil(threads.into());

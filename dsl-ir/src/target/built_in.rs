@@ -6,6 +6,9 @@ use super::chip::{
 use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
 use crate::steps::MachineKind;
 
+/// Supplies the figures that a part leaves out.
+const BLANK: Chip = Chip::blank(MachineKind::Cpu);
+
 /// A common desktop processor with AVX2. The cost model puts in the host's cores and vectors.
 pub const CPU: Chip = Chip {
     cores: 8,
@@ -15,15 +18,13 @@ pub const CPU: Chip = Chip {
     cache: Cache { kib: 16 << 10, bytes_per_cycle: 96, latency_cycles: 50 },
     scratchpad: Scratchpad {
         kib: 512,
-        block_kib: 0,
-        partitions: 0,
         bytes_per_cycle: 32,
         latency_cycles: 14,
+        ..BLANK.scratchpad
     },
     vector: Vector {
-        clock_mhz: 0,
-        access_cycles: 0,
         lanes: PerType::new(&[(F32, 16), (F64, 8), (I32, 16), (U32, 16), (I64, 8), (Bool, 16)]),
+        ..BLANK.vector
     },
     ..Chip::blank(MachineKind::Cpu)
 };
@@ -75,13 +76,13 @@ const fn gpu(product: [u64; 6], gflops: PerType) -> Chip {
         scratchpad: Scratchpad {
             kib,
             block_kib,
-            partitions: 0,
             bytes_per_cycle: 128,
             latency_cycles: 20,
+            ..BLANK.scratchpad
         },
-        vector: Vector { clock_mhz: 0, access_cycles: 0, lanes: PerType::new(&lanes) },
-        scalar: Scalar { clock_mhz: 0, lanes: special },
-        matrix: Matrix { least_columns: 0, gflops },
+        vector: Vector { lanes: PerType::new(&lanes), ..BLANK.vector },
+        scalar: Scalar { lanes: special, ..BLANK.scalar },
+        matrix: Matrix { gflops, ..BLANK.matrix },
         ..Chip::blank(MachineKind::Gpu)
     }
 }
@@ -94,13 +95,7 @@ pub const TRAINIUM: Chip = Chip {
     // One is loaded while one is computed and one is stored.
     blocks_per_core: 3,
     memory: Memory { gb_per_s: 410, latency_cycles: 3600 },
-    scratchpad: Scratchpad {
-        kib: 24 << 10,
-        block_kib: 0,
-        partitions: 128,
-        bytes_per_cycle: 0,
-        latency_cycles: 0,
-    },
+    scratchpad: Scratchpad { kib: 24 << 10, partitions: 128, ..BLANK.scratchpad },
     accumulators: Accumulators { banks: 8, sums_per_bank: 512 },
     // The overhead is that at which 32 KiB for each engine just reaches the memory's rate.
     dma: Dma { engines: 16, mb_per_s: 28_991, run_overhead_bytes: 512 },

@@ -9,14 +9,13 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{Key, keys};
 use super::{Chip, Target};
-use crate::steps::MachineKind;
+use crate::steps::{EVERY_MACHINE, MachineKind};
 use crate::{DType, GpuChoices, words};
 
 /// Changes when a key goes or changes its meaning.
 const VERSION: u64 = 1;
 const MOST_BYTES: u64 = 1 << 20;
 const LONGEST_NAME: usize = 64;
-const KINDS: [MachineKind; 3] = [MachineKind::Cpu, MachineKind::Gpu, MachineKind::Trainium];
 /// The keys that are no figure.
 const HEADINGS: [&str; 4] = ["version", "name", "kind", "base"];
 
@@ -212,7 +211,7 @@ impl<'a> Entries<'a> {
             },
             (None, Some(kind)) => {
                 let name = kind.text()?;
-                match KINDS.into_iter().find(|kind| kind.name() == name) {
+                match EVERY_MACHINE.iter().copied().find(|kind| kind.name() == name) {
                     Some(kind) => Ok(Chip::blank(kind)),
                     None => kind.refuse("must be `cpu`, `gpu` or `trainium`"),
                 }

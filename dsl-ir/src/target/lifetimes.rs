@@ -12,25 +12,6 @@ pub struct Lifetimes {
 }
 
 impl Kernel {
-    /// Whether each value follows from positions and scalars alone, as an index or a mask does, so
-    /// that a machine makes it where it is used and keeps no tile of it.
-    pub fn formulas(&self) -> Arena<ValueId, bool> {
-        let mut formulas = self.values.map(|value| value.ty.is_scalar());
-        for node in self.walk(&self.body).into_iter().map(|node| &self.nodes[node]) {
-            let &[result] = node.results.as_slice() else { continue };
-            let is_formula = match &node.op {
-                Op::Index(_) => true,
-                Op::Broadcast(inner) => formulas[*inner],
-                Op::Map(_, operands) => {
-                    !self.ty(result).dtype.is_float() && operands.iter().all(|&it| formulas[it])
-                }
-                _ => false,
-            };
-            formulas[result] |= is_formula;
-        }
-        formulas
-    }
-
     /// When each tile is held.
     pub fn lifetimes(&self) -> Lifetimes {
         let (held, times) = (self.values.map(|_| (0, 0)), self.nodes.map(|_| 0));

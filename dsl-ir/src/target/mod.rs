@@ -165,8 +165,7 @@ impl Target {
     }
 
     /// What holds a computed tile, and the most bytes that one such tile may have.
-    #[doc(hidden)]
-    pub fn tile_room(&self) -> (&'static str, u64) {
+    pub(crate) fn tile_room(&self) -> (&'static str, u64) {
         match self.machine() {
             Machine::Cpu => ("working memory", 64 * MIB),
             Machine::Gpu(_) => ("registers", 65_536 * 4),

@@ -34,29 +34,6 @@ pub struct Room {
     axes: Vec<AxisId>,
 }
 
-impl Kernel {
-    /// What `value` is read from, if it is loaded or staged.
-    pub fn read_of(&self, value: ValueId) -> Option<&crate::Access> {
-        match self.op_of(value)? {
-            Op::Staged(read) => self
-                .ops()
-                .find(|op| matches!(op, Op::Stage { buffer, .. } if buffer == read))?
-                .access(),
-            op => op.access(),
-        }
-    }
-
-    /// Whether some reduction, scan or dot runs along `axis`.
-    fn folds(&self, axis: AxisId) -> bool {
-        self.ops().any(|op| match op {
-            Op::Reduce { axis: of, .. } | Op::Scan { axis: of, .. } | Op::Dot { axis: of, .. } => {
-                *of == axis
-            }
-            _ => false,
-        })
-    }
-}
-
 impl Scheduled {
     /// Whether `op` is a dot that runs on the matrix engine of a chip with partitions.
     pub fn is_on_matrix_engine(&self, op: &Op) -> bool {
@@ -71,7 +48,7 @@ impl Scheduled {
     pub fn partitions(&self) -> Partitions<'_> {
         let kernel = &self.kernel;
         let (mut passes, mut operands) = (Vec::new(), Vec::new());
-        for node in kernel.walk(&kernel.body).into_iter().map(|node| &kernel.nodes[node]) {
+        for node in kernel.live_nodes() {
             match node.op {
                 Op::Dot { left, right, axis, .. } if self.is_on_matrix_engine(&node.op) => {
                     let read = [left, right].into_iter().filter(|&it| kernel.read_of(it).is_some());
@@ -90,7 +67,8 @@ impl Scheduled {
         let mut ranking = kernel.live_axes();
         ranking.sort_by_cached_key(|&axis| {
             let size = kernel.size(axis);
-            (size == 1, kernel.folds(axis), contiguous.contains(&axis), u64::MAX - size)
+            let is_folded = kernel.folded_axes().any(|folded| folded == axis);
+            (size == 1, is_folded, contiguous.contains(&axis), u64::MAX - size)
         });
         Partitions { scheduled: self, ranking, passes: words::distinct(passes), operands }
     }
@@ -126,8 +104,7 @@ impl Partitions<'_> {
 
     /// The value that reads `buffer`.
     pub fn reader(&self, buffer: BufferId) -> Option<ValueId> {
-        let kernel = &self.scheduled.kernel;
-        let mut nodes = kernel.walk(&kernel.body).into_iter().map(|node| &kernel.nodes[node]);
+        let mut nodes = self.scheduled.kernel.live_nodes();
         nodes.find(|node| node.op == Op::Staged(buffer)).map(|node| node.results[0])
     }
 
@@ -200,7 +177,7 @@ impl Partitions<'_> {
             dots.retain(|&node| self.scheduled.is_on_matrix_engine(&kernel.nodes[node].op));
             (dots.iter().map(|&dot| self.banks_of(dot)).fold(0, u64::saturating_add), dots)
         };
-        kernel.ops().flat_map(Op::regions).chain([&kernel.body]).map(used).max().unwrap_or_default()
+        kernel.regions().map(used).max().unwrap_or_default()
     }
 }
 
@@ -236,8 +213,8 @@ pub(crate) fn check_partitions(scheduled: &Scheduled) -> Result<Vec<String>, Dia
         names => format!(" Tiles lie with {names} across the {}.", chip.scratchpad.partitions),
     };
     let mut notes = vec![format!("A block uses {shown} of each partition's {all}.{spread}")];
-    let (formulas, nodes) = (kernel.formulas(), kernel.walk(&kernel.body));
-    let results = nodes.iter().flat_map(|&node| &kernel.nodes[node].results);
+    let formulas = kernel.formulas();
+    let results = kernel.live_nodes().flat_map(|node| &node.results);
     let dtypes = results.filter(|&&value| !formulas[value]).map(|&value| kernel.ty(value).dtype);
     let emulated = dtypes.filter(|&dtype| chip.vector.lanes.get(dtype).is_none());
     let emulated = words::names(emulated.map(DType::name));

@@ -36,10 +36,5 @@ fn contiguous_axes(kernel: &Kernel) -> Vec<AxisId> {
 
 /// Whether an axis of this name is reduced, scanned or contracted.
 fn is_folded(kernel: &Kernel, axis: AxisId) -> bool {
-    kernel.ops().any(|op| match op {
-        Op::Reduce { axis: of, .. } | Op::Scan { axis: of, .. } | Op::Dot { axis: of, .. } => {
-            kernel.axes[*of].name == kernel.axes[axis].name
-        }
-        _ => false,
-    })
+    kernel.folded_axes().any(|folded| kernel.axes[folded].name == kernel.axes[axis].name)
 }

@@ -4,8 +4,8 @@ use super::at_most;
 use crate::defaults::{schedule, step_on};
 use crate::steps::tma;
 use crate::{
-    AxisId, AxisKind, Expr, ExprOp, Gpu, GpuChoices, HOPPER, Kernel, LoopVar, Op, ParamId, Pos,
-    Schedule, Scheduled, StepArg, StepCall, ValueId, words,
+    AxisId, AxisKind, Expr, ExprOp, Gpu, GpuChoices, HOPPER, Kernel, LoopVar, Op, ParamId,
+    Schedule, Scheduled, StepCall, ValueId, words,
 };
 
 /// The rows of one matrix instruction. A product with no more gets a flat tile.
@@ -86,9 +86,7 @@ impl Size {
 
 /// The dots in which each operand has an axis of its own, and so is worth sharing between threads.
 pub(super) fn matrix_products(kernel: &Kernel) -> Vec<&Op> {
-    let is_product =
-        |op: &&Op| kernel.own_axes(op).is_some_and(|own| own.iter().all(|axes| !axes.is_empty()));
-    kernel.ops().filter(is_product).collect()
+    kernel.ops().filter(|op| kernel.multiplies_matrices(op)).collect()
 }
 
 /// Whether registers have room for nothing but the sums of `dot`, which then may fill them.
@@ -152,11 +150,12 @@ impl<'a> Products<'a> {
         let plain = vec![
             stage.clone(),
             step_on("swizzle", kernel, loads.swizzled.iter().copied()),
-            self.matrix_units.then(|| step("tensor_cores", [])),
+            self.matrix_units.then(|| StepCall::unwritten("tensor_cores", [])),
             self.grouping(),
         ];
         let stages = self.stages(&loads);
-        let pipeline = |&name| Some(step("pipeline", [(name, None), ("stages", Some(stages))]));
+        let pipeline =
+            |&name| Some(StepCall::unwritten("pipeline", [(name, None), ("stages", Some(stages))]));
         let pipelined = [plain.clone(), loads.loops.iter().map(pipeline).collect()].concat();
         let mut choices = Vec::new();
         for peeling in [self.peeling(), Vec::new()] {
@@ -168,8 +167,10 @@ impl<'a> Products<'a> {
                 // Chained dots may do unequal work in each block, which the hardware shares out better.
                 let stays =
                     self.size == Size::Large && !kernel.chains_dots() && !kernel.grid.is_empty();
-                let roles =
-                    [Some(step("warp_specialize", [])), stays.then(|| step("persistent", []))];
+                let roles = [
+                    Some(StepCall::unwritten("warp_specialize", [])),
+                    stays.then(|| StepCall::unwritten("persistent", [])),
+                ];
                 choices.extend([[engine.clone(), roles.into()].concat(), engine]);
             }
             choices.push(base);
@@ -214,7 +215,10 @@ impl<'a> Products<'a> {
             kernel.axes.iter().all(|(_, axis)| axis.size.is_none_or(|size| size <= 128));
         let (name, size) =
             (&*kernel.axes[axis].name, if self.on_hopper() && is_narrow { 128 } else { 64 });
-        vec![Some(step("tile", [(name, Some(size))])), Some(step("peel", [(name, None)]))]
+        vec![
+            Some(StepCall::unwritten("tile", [(name, Some(size))])),
+            Some(StepCall::unwritten("peel", [(name, None)])),
+        ]
     }
 
     fn suits_copy_engine(&self, tensor: ParamId) -> bool {
@@ -276,12 +280,8 @@ impl<'a> Products<'a> {
         let is_wide =
             self.on_hopper() && self.size == Size::Large && suits_wide_tile(kernel, self.dots[0]);
         let count = if is_wide { 16 } else { 8 };
-        is_plain.then(|| step("group", [(kernel.axes[rows[0]].name.as_str(), Some(count))]))
+        is_plain.then(|| {
+            StepCall::unwritten("group", [(kernel.axes[rows[0]].name.as_str(), Some(count))])
+        })
     }
-}
-
-fn step<const N: usize>(name: &str, args: [(&str, Option<u64>); N]) -> StepCall {
-    let pos = Pos::default();
-    let args = args.map(|(name, value)| StepArg { name: name.to_owned(), value, pos });
-    StepCall { name: name.to_owned(), args: args.into(), pos }
 }

@@ -69,9 +69,7 @@ fn parts(arg: &StepArg) -> Result<u32, Diagnostic> {
 }
 
 fn named_loop(kernel: &Kernel, arg: &StepArg) -> Result<NodeId, Diagnostic> {
-    arguments::loops(kernel, arg)?;
-    let (name, mut named) = (&arg.name, kernel.loops());
-    named.retain(|(_, looped)| kernel.loop_name(looped.var) == name);
+    let (name, named) = (&arg.name, arguments::sequential_loops(kernel, arg)?);
     match named[..] {
         [(node, _)] => Ok(node),
         [] => {
