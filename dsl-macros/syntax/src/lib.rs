@@ -25,6 +25,7 @@ mod source;
 mod spans;
 mod tree;
 mod types;
+mod written_types;
 
 pub use item::parse;
 pub use nesting::check_nesting;

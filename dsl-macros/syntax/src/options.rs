@@ -9,9 +9,10 @@ use tilewright_ir::limits::MAX_VARIANTS;
 use tilewright_ir::{Binding, DType, Signature};
 
 use crate::launch_expr::{Consts, LaunchExpr};
-use crate::signature::{Header, bare_name, elem_named, path_names};
+use crate::signature::{Header, bare_name};
 use crate::spans::{Tokens, name_of, quoted_list, refuse};
 use crate::types::{Elem, Generic, Inference, accumulator, concrete};
+use crate::written_types::{elem_named, path_names};
 
 /// The arguments of one `#[kernel(..)]`.
 #[derive(Default)]
@@ -142,11 +143,7 @@ pub(crate) fn parenthesized_list(input: ParseStream) -> syn::Result<Vec<Expr>> {
 
 /// The type of each generic parameter in a variant.
 pub(crate) fn bound_types(bindings: &Bindings) -> Vec<DType> {
-    let types = bindings.iter().filter_map(|(_, binding)| match binding {
-        Binding::Type(dtype) => Some(*dtype),
-        Binding::Extent(_) => None,
-    });
-    types.collect()
+    bindings.iter().filter_map(|(_, binding)| binding.dtype()).collect()
 }
 
 fn accumulators_agree(generics: &[Generic], bound: &[DType]) -> bool {

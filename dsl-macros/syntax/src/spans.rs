@@ -7,7 +7,7 @@ use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use syn::Expr;
 use syn::ext::IdentExt;
-use tilewright_ir::{Diagnostic, Location, Pos};
+use tilewright_ir::{Diagnostic, Location, Pos, words};
 
 /// A run of tokens. Stable Rust cannot join spans, so both ends are kept.
 #[derive(Clone, Copy, Debug)]
@@ -104,11 +104,7 @@ pub(crate) fn name_of(ident: &Ident) -> String {
 
 /// Names in backquotes, as in "`a`, `b` and `c`".
 pub(crate) fn quoted_list(names: impl IntoIterator<Item = impl Display>) -> String {
-    let names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    match names.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
-        _ => names.concat(),
-    }
+    words::list(names.into_iter().map(|name| format!("`{name}`")))
 }
 
 /// The tokens of one expression of the checked tree, with a number that no other has.
@@ -142,11 +138,6 @@ impl Spans {
             Some(tokens) => tokens.error(diagnostic),
             None => syn::Error::new(Span::call_site(), diagnostic),
         }
-    }
-
-    /// The first token at `pos`.
-    pub fn span(&self, pos: Pos) -> Span {
-        self.runs.get(pos.0 as usize).map_or_else(Span::call_site, |tokens| tokens.first)
     }
 
     /// A new position.

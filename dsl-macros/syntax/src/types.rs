@@ -223,9 +223,8 @@ impl Inference {
     }
 
     /// Settles `elem` now, because the type of a result depends on it.
-    pub fn decide(&mut self, elem: Elem) -> Elem {
+    pub fn decide(&mut self, elem: Elem) {
         self.prefer(elem, self.settled(elem));
-        self.resolve(elem)
     }
 
     /// Makes two types the same, if they can be.

@@ -5,10 +5,10 @@ use tilewright_ir::{DType, MapOp};
 
 use super::items::Name;
 use super::{Checker, unbracketed};
-use crate::signature::{elem_named, generic_arguments, read_elem};
 use crate::spans::{Tokens, refuse};
 use crate::tree::{Expr, ExprKind, Operation};
 use crate::types::{Class, Elem, Ty, USIZE};
+use crate::written_types::{elem_named, generic_arguments, read_elem};
 
 impl Checker<'_> {
     pub(super) fn call(&mut self, call: &syn::ExprCall, at: Tokens) -> syn::Result<Expr> {

@@ -8,10 +8,11 @@ use tilewright_ir::limits::MAX_NESTING;
 use super::path::Imports;
 use super::{Checker, Role, Shared, small_enough, unsupported};
 use crate::launch_expr::Consts;
-use crate::signature::{read_generics, read_type, refuse_qualifiers};
+use crate::signature::refuse_qualifiers;
 use crate::spans::{Tokens, name_of, refuse};
 use crate::tree::Function;
 use crate::types::{Generic, Inference, Ty};
+use crate::written_types::{read_generics, read_type};
 
 /// All that a kernel sees besides the prelude.
 #[derive(Default)]

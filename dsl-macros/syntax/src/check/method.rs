@@ -5,10 +5,10 @@ use tilewright_ir::{AxisBound, DType, MapOp, Operands, ReduceOp};
 
 use super::operator::class_of;
 use super::{Checker, unbracketed};
-use crate::signature::read_element;
 use crate::spans::{Tokens, refuse};
 use crate::tree::{Expr, Fold, Operation};
 use crate::types::{BOOL, Class, Elem, I64, Ty, USIZE};
+use crate::written_types::read_element;
 
 /// The elementwise operation that is a method called `name` on floats, tiles or both.
 pub(super) fn map_method(name: &str) -> Option<MapOp> {

@@ -5,10 +5,10 @@ use tilewright_ir::{DType, MapOp, Operands};
 
 use super::{Checker, unbracketed};
 use crate::annotate::Annotations;
-use crate::signature::read_elem;
 use crate::spans::{Tokens, refuse};
 use crate::tree::{Expr, Operation};
 use crate::types::{BOOL, Class, Elem, Ty, USIZE};
+use crate::written_types::read_elem;
 
 /// The element types that `op` takes.
 pub(super) fn class_of(op: MapOp) -> Class {

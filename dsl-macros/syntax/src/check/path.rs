@@ -6,10 +6,10 @@ use tilewright_ir::{DType, ExtentId, Id};
 use super::Checker;
 use super::items::Name;
 use crate::constants::{self, Constant};
-use crate::signature::{elem_named, path_names};
 use crate::spans::{Tokens, name_of, quoted_list};
 use crate::tree::{Expr, ExprKind, Operation};
 use crate::types::{Class, Elem, Ty, USIZE};
+use crate::written_types::{elem_named, path_names};
 
 /// What `use` declarations bring into scope.
 #[derive(Default)]

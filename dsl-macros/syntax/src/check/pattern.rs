@@ -5,10 +5,10 @@ use tilewright_ir::MapOp;
 
 use super::items::Name;
 use super::{Checker, Role, Variable, unbracketed};
-use crate::signature::{generic_arguments, last_segment, plain, read_type};
 use crate::spans::{Tokens, name_of, refuse};
 use crate::tree::{Expr, ExprKind, Local, Operation, Pattern, Place};
 use crate::types::Ty;
+use crate::written_types::{generic_arguments, last_segment, plain, read_type};
 
 impl Checker<'_> {
     /// Runs `check` in a scope of its own.

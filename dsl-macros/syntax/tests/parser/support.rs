@@ -4,7 +4,7 @@ use tilewright_ir::Kernel;
 use tilewright_syntax::{ParsedKernel, SourceFile};
 
 /// The parameters of the kernels that [`with`] and [`looped`] write.
-pub const PARAMS: &str = "x: &Tensor<f32, M, N>, v: &Tensor<f32, N>, half: &Tensor<f16, M, N>, \
+const PARAMS: &str = "x: &Tensor<f32, M, N>, v: &Tensor<f32, N>, half: &Tensor<f16, M, N>, \
                           ids: &Tensor<i32, N>, pos: usize, shift: i64, scale: f32, \
                           y: &mut Tensor<f32, M, N>, sums: &mut Tensor<f32, N>";
 
