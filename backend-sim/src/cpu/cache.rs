@@ -36,8 +36,8 @@ pub fn prefetch_bytes<T>(start: *const T, bytes: usize) {
 }
 
 /// Fetches a line of `row`, which has `len` elements, such that its `parts` have come once `at`
-/// has run through those. With AVX-512 the row's quarters take turns, as on a Xeon four streams keep more
-/// lines in flight than one; on an EPYC with AVX2 they gain nothing.
+/// has run through those. With AVX-512 the row's quarters take turns, as on a Xeon four streams
+/// keep more lines in flight than one; on an EPYC with AVX2 they gain nothing.
 #[inline(always)]
 pub fn prefetch_row<I: Isa, T>(_: I, row: *const T, len: usize, parts: Range<usize>, at: usize) {
     let at = (len * parts.start + at * parts.len()) / crate::ROW_PARTS as usize;

@@ -51,6 +51,8 @@ pub(super) unsafe fn copy(
     }
 }
 
+/// # Safety
+/// As for [`copy`].
 unsafe fn matrices<T: Copy>(
     level: InstructionSet,
     from: *const T,
@@ -77,6 +79,8 @@ unsafe fn matrices<T: Copy>(
     }
 }
 
+/// # Safety
+/// As for [`copy`].
 unsafe fn matrix<T: Copy>(
     level: InstructionSet,
     from: *const T,
@@ -102,6 +106,9 @@ unsafe fn matrix<T: Copy>(
 }
 
 /// Copies rows of 4-byte elements, or fills each with one element.
+///
+/// # Safety
+/// As for [`copy`], with `columns.to == 1` and `columns.from` 0 or 1.
 #[inline(always)]
 unsafe fn words<I: Isa>(
     isa: I,
@@ -159,6 +166,8 @@ pub(super) unsafe fn elements<T: Copy>(from: *const T, to: *mut T, rows: Run, co
     }
 }
 
+/// # Safety
+/// As for [`copy`].
 #[inline(always)]
 unsafe fn each_element<T: Copy>(from: *const T, to: *mut T, rows: Run, columns: Run) {
     for row in 0..rows.len as isize {

@@ -114,13 +114,15 @@ use with_isa;
 impl Code {
     /// Compiles `P`.
     pub const fn new<P: Program>() -> Self {
+        /// # Safety
+        /// As for [`Program::block`].
         unsafe fn block<P: Program>(
             level: InstructionSet,
             launch: &Launch<'_>,
             axes: &BlockAxes,
             scratch: Scratch,
         ) {
-            // SAFETY: `Code::run` keeps the promises of `Program::block`.
+            // SAFETY: the caller's promise.
             with_isa!(level, |isa| unsafe { P::block(isa, launch, axes, scratch) });
         }
         Self {
@@ -182,7 +184,8 @@ impl Code {
                 let take = |first| (first < blocks).then(|| run_from(first).end);
                 while let Ok(first) = taken.fetch_update(Relaxed, Relaxed, take) {
                     for block in run_from(first) {
-                        // SAFETY: the caller's promise, and each block is taken once.
+                        // SAFETY: the caller's promise. Each block is taken once, and this thread
+                        // alone has the scratch.
                         unsafe { (self.block)(level, launch, &grid.axes(block), scratch) };
                     }
                 }

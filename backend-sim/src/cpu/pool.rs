@@ -33,7 +33,8 @@ static INSIDE: AtomicUsize = AtomicUsize::new(0);
 
 /// Calls `work` on this thread and on up to `helpers` others, and returns when all calls have.
 /// Each call must go on until nothing is left to do. While another launch has the helpers, this
-/// thread works alone.
+/// thread works alone. A helper that is late for one job may join the next though that wants fewer,
+/// so `work` must be right for any number of calls.
 pub fn share(helpers: usize, work: &(dyn Fn() + Sync)) {
     let mut threads = match HELPERS.try_lock() {
         Ok(threads) => threads,

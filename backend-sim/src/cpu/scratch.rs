@@ -20,7 +20,8 @@ impl Scratch {
     /// Lends `work` at least `bytes` of this thread's memory. Pages that no block touches cost
     /// nothing, so a launch with small tiles uses little of it.
     pub(super) fn with(bytes: usize, work: impl FnOnce(Self)) {
-        // A thread that is shutting down has lost its memory, and gets some for one launch.
+        // The memory leaves its cell, so a launch within this one gets its own, and a panic frees
+        // it. A thread that is shutting down has lost its cell, and gets memory for one launch.
         let mut memory = MEMORY.try_with(Cell::take).unwrap_or_default();
         if memory.len() < bytes + PAGE {
             memory = vec![0; bytes + PAGE];

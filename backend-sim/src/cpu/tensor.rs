@@ -159,6 +159,9 @@ impl<T: Scalar, const D: usize> Tensor<T, D> {
 
     /// What is in bounds is a box if each index that strays follows one axis and does not wrap.
     /// Until that holds, the tile is taken apart along the shortest axis at fault.
+    ///
+    /// # Safety
+    /// As for [`tile_or`](Self::tile_or), with `to` as the spare.
     unsafe fn copy_clipped<I: Isa, const R: usize>(
         &self,
         isa: I,
@@ -265,6 +268,8 @@ impl<T: Scalar, const D: usize> Tensor<T, D> {
         }
     }
 
+    /// # Safety
+    /// The tensor is readable.
     #[cold]
     unsafe fn gather_along(self, first: [i64; D], dim: usize, lanes: usize, fill: T) -> Lanes<T> {
         let mut index = first.map(|position| [position; 16]);

@@ -107,6 +107,8 @@ impl<T: Scalar, const R: usize> Tile<T, R> {
         unsafe { self.transfer(I::LEVEL, source, true) };
     }
 
+    /// # Safety
+    /// As for [`copy_from`](Self::copy_from).
     #[inline]
     unsafe fn transfer(self, level: InstructionSet, source: Self, streams: bool) {
         if self.start == source.start && self.strides == source.strides {
@@ -126,7 +128,7 @@ impl<T: Scalar, const R: usize> Tile<T, R> {
     /// Sets every element to `value`.
     ///
     /// # Safety
-    /// This tile's elements are writable.
+    /// This tile's elements are writable and distinct.
     #[inline]
     pub unsafe fn fill<I: Isa>(self, isa: I, mut value: T) {
         // SAFETY: with strides of 0, every element of the source is `value`.

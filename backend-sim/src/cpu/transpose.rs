@@ -47,7 +47,8 @@ pub(super) unsafe fn transpose<T: Copy>(
         for row in (0..rows.len).step_by(SIDE) {
             // A square at an edge moves back to overlap its neighbour.
             let (from, to) = part(row.min(rows.len - SIDE), column);
-            // SAFETY: the square lies within the matrix, and only aligned ones stream.
+            // SAFETY: `square` has found AVX2. The square lies within the matrix, and only aligned
+            // ones stream.
             unsafe { square(from, columns.from, to, rows.to) };
         }
     };
@@ -81,6 +82,10 @@ mod x86 {
     use std::arch::x86_64::*;
 
     /// A square of 4-byte elements. Each line of the destination is written at once.
+    ///
+    /// # Safety
+    /// The processor has AVX2, and both squares are valid. With `STREAMS`, each row of the
+    /// destination is aligned to 32 bytes.
     #[target_feature(enable = "avx2")]
     pub(super) unsafe fn words<T, const STREAMS: bool>(
         from: *const T,
@@ -109,6 +114,9 @@ mod x86 {
     }
 
     /// Four rows of eight columns, from eight columns that lie `stride` apart.
+    ///
+    /// # Safety
+    /// The processor has AVX2, and those elements are readable.
     #[target_feature(enable = "avx2")]
     #[inline]
     unsafe fn four_rows(from: *const f32, stride: isize) -> [__m256; 4] {
@@ -128,6 +136,9 @@ mod x86 {
     }
 
     /// A square of 2-byte elements.
+    ///
+    /// # Safety
+    /// The processor has AVX2, and both squares are valid.
     #[target_feature(enable = "avx2")]
     pub(super) unsafe fn halves<T>(
         from: *const T,

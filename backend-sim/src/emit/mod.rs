@@ -69,6 +69,8 @@ pub fn rust(scheduled: &Scheduled, runtime: &str) -> String {
     launch::write(&mut text, scheduled, &layout);
     text.line("");
     text.line("#[inline(always)]");
+    // The proofs cover plain loads and stores. The runtime checks the indices of the rest, scatters
+    // are atomic, and each tile in scratch has a range of its own from `Buffers::reserve`.
     text.open("unsafe fn block<I: Isa>(isa: I, launch: &Launch<'_>, axes: &BlockAxes, scratch: Scratch) {");
     text.line("// SAFETY: each access was proven in bounds and apart from other blocks', given");
     text.line("// the checks that the launch has passed.");

@@ -9,9 +9,9 @@ pub enum Exact {
     F64(f64),
     /// An integer of up to 16 bits, or a `bool`; `f32` holds all of these.
     Small(i16),
-    /// Any other integer but a `usize`.
+    /// Any other integer that `i64` holds.
     Signed(i64),
-    /// A `usize`.
+    /// A `u64` or a `usize`.
     Unsigned(u64),
 }
 

@@ -169,6 +169,7 @@ impl Cell {
 
     fn get(self) -> u64 {
         // SAFETY: the index is in bounds of a borrowed tensor, whose elements have this size.
+        // `Memory::access` refuses to read a part of the workspace that nothing has written.
         unsafe {
             match self.bytes {
                 1 => self.start.read().into(),

@@ -106,7 +106,7 @@ impl Races {
         self.stretches.push(spans.to_vec());
     }
 
-    /// The current block arrives at the counter with this address.
+    /// The current block arrives at the counter with this row-major number.
     pub fn arrive(&mut self, counter: u64, is_last: bool) {
         if is_last {
             self.ordered.extend(self.released.remove(&counter).unwrap_or_default());

@@ -90,6 +90,9 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
     }
 
     /// Takes in `COUNT` rows of `right` from `first`, and gives `COUNT`.
+    ///
+    /// # Safety
+    /// As for [`sweep_rows`](Self::sweep_rows), and `right` has those rows.
     #[inline(always)]
     unsafe fn add_rows<I: Isa, T: Factor<Sum = Sum>, const COUNT: usize>(
         self,
@@ -199,6 +202,9 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
 
 /// Computes `piece`, fetches what lies `ahead` of its right operand, and packs that
 /// operand into `kept`. Gives `ROWS`.
+///
+/// # Safety
+/// As for [`Piece::outer`], and `kept` has room for one panel.
 #[inline(always)]
 unsafe fn first_strip<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize>(
     isa: I,

@@ -46,7 +46,7 @@ impl<T: Factor> Piece<T> {
     /// With `RAGGED` the last vector may be partial, and the others are whole. Gives `ROWS`.
     ///
     /// # Safety
-    /// The piece's fields describe valid matrices with `ROWS` rows.
+    /// The piece's fields describe valid matrices with `ROWS` rows and `VECTORS` vectors.
     #[inline(always)]
     pub unsafe fn outer<I: Isa, const ROWS: usize, const VECTORS: usize, const RAGGED: bool>(
         &self,
@@ -62,6 +62,9 @@ impl<T: Factor> Piece<T> {
 
     /// As [`outer`](Self::outer), within the caller's function. `on_row` is given the address of
     /// each row of `right`, and its vectors.
+    ///
+    /// # Safety
+    /// As for `outer`.
     #[inline(always)]
     pub unsafe fn outer_inlined<
         I: Isa,

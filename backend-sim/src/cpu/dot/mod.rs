@@ -269,6 +269,9 @@ fn whole_panels<T: Factor>(right: Tile<T, 2>, width: usize, rows: usize) -> Rang
 }
 
 /// Computes `rows` rows of a piece at an edge, with smaller register tiles.
+///
+/// # Safety
+/// The piece's fields describe valid matrices with `rows` rows and 1 to `VECTORS` vectors.
 #[inline(always)]
 unsafe fn cover<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize>(
     isa: I,
@@ -299,6 +302,8 @@ unsafe fn cover<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize>(
     }
 }
 
+/// # Safety
+/// The piece's fields describe valid matrices with `ROWS` rows and 1 to `VECTORS` vectors.
 #[inline(always)]
 unsafe fn ragged<I: Isa, T: Factor, const ROWS: usize, const VECTORS: usize>(
     isa: I,

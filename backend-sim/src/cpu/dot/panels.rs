@@ -19,7 +19,8 @@ impl<T: Factor> Panels<T> {
     /// With `prefetches`, rows are asked for a little before they are read.
     ///
     /// # Safety
-    /// `matrix` is readable. `to` has room for its rows, each rounded up to whole panels.
+    /// `matrix` is readable. `to` has room for its rows, each rounded up to whole panels,
+    /// and is initialised, as what pads the last panel is read.
     #[inline(always)]
     pub unsafe fn pack<I: Isa, S: Shape>(
         isa: I,
@@ -51,6 +52,9 @@ pub(super) fn width<I: Isa, S: Shape, T: Factor>() -> usize {
 }
 
 /// Reads a few rows at a time from end to end, which the processor's own prefetcher follows.
+///
+/// # Safety
+/// As for [`Panels::pack`], and `matrix` has contiguous rows.
 #[inline(always)]
 unsafe fn pack_rows<I: Isa, S: Shape, T: Factor>(
     isa: I,
@@ -91,6 +95,9 @@ unsafe fn pack_rows<I: Isa, S: Shape, T: Factor>(
 }
 
 /// Any other strides, a transposed matrix above all, go through the general copy.
+///
+/// # Safety
+/// As for [`Panels::pack`].
 #[inline(always)]
 unsafe fn pack_strided<I: Isa, S: Shape, T: Factor>(
     isa: I,

@@ -180,7 +180,7 @@ impl Floats for F32 {
 
     #[inline(always)]
     unsafe fn stream(self, to: *mut f32) {
-        // SAFETY: the caller vouches for `to`.
+        // SAFETY: `self` proves AVX2, and the caller vouches for `to`.
         unsafe { _mm256_stream_ps(to, self.0) }
     }
 }

@@ -7,7 +7,7 @@ use super::{Floats, InstructionSet, Isa, Mask, Register, intrinsics, operators, 
 use crate::cpu::lanes::Lanes;
 use crate::scalar::{bf16, f16};
 
-/// Proves that the processor has AVX-512 F, BW, DQ and VL.
+/// Proves that the processor has AVX-512 F, BW, DQ and VL, BMI2, and what `Avx2` proves.
 #[derive(Clone, Copy, Debug)]
 pub struct Avx512(());
 
@@ -151,7 +151,7 @@ impl Floats for F32 {
 
     #[inline(always)]
     unsafe fn stream(self, to: *mut f32) {
-        // SAFETY: the caller vouches for `to`.
+        // SAFETY: `self` proves AVX-512, and the caller vouches for `to`.
         unsafe { _mm512_stream_ps(to, self.0) }
     }
 }

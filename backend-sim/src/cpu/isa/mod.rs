@@ -238,13 +238,15 @@ pub trait Floats:
     unsafe fn stream(self, to: *mut f32);
 }
 
-/// Defines methods that each wrap intrinsics which only compute on registers.
+/// Defines methods that each wrap intrinsics which only compute on registers. Each must take a
+/// value of its instruction set, and may transmute only between vectors and arrays of numbers.
 #[cfg(target_arch = "x86_64")]
 macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) -> $result:ty $body:block)*) => {$(
         #[inline(always)]
         fn $name($($parameters)*) -> $result {
-            // SAFETY: a value of this instruction set exists, so the processor has it.
+            // SAFETY: a value of this instruction set exists, so the processor has it. The body
+            // touches no memory, and any bits are valid for what it transmutes to.
             unsafe { $body }
         }
     )*};
@@ -304,7 +306,8 @@ macro_rules! register {
             )?
             #[inline(always)]
             unsafe fn load(_: $isa, $from: *const $element, $loaded: usize) -> Self {
-                // SAFETY: the caller vouches for `lanes` elements, and no others are touched.
+                // SAFETY: the processor has this instruction set, as a value of it exists. The
+                // caller vouches for `lanes` elements, and no others are touched.
                 Self(unsafe {
                     if $loaded == $count { $from.cast::<$native>().read_unaligned() } else { $load }
                 })
