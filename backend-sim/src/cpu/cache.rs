@@ -58,7 +58,7 @@ pub fn prefetch_ahead<T>(address: *const T) {
 /// Writes `word` past the cache.
 ///
 /// # Safety
-/// `to` is aligned and writable, and this thread calls [`fence`] before another reads it.
+/// `to` is aligned and writable, and this thread drops a [`FenceOnDrop`] before another reads it.
 #[inline(always)]
 pub unsafe fn stream_word(to: *mut i64, word: i64) {
     // SAFETY: the caller's promise.
@@ -70,12 +70,16 @@ pub unsafe fn stream_word(to: *mut i64, word: i64) {
     }
 }
 
-/// Orders this thread's stores past the cache before its later stores.
-#[inline(always)]
-pub fn fence() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has this instruction.
-    unsafe {
-        std::arch::x86_64::_mm_sfence();
+/// Orders this thread's stores past the cache before its later stores, even if a block panics.
+pub struct FenceOnDrop;
+
+impl Drop for FenceOnDrop {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has this instruction.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
     }
 }

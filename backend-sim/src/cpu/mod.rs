@@ -21,7 +21,8 @@ mod transpose;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use cache::{fence, prefetch_ahead, prefetch_row};
+use cache::FenceOnDrop;
+pub use cache::{prefetch_ahead, prefetch_row};
 pub use dot::{Dot, Panels, Registers, Shape};
 pub use graph::run_graph;
 use grid::Grid;
@@ -180,6 +181,7 @@ impl Code {
         let run_from = |first: u64| first..first + (blocks - first).div_ceil(4 * threads);
         let taken = AtomicU64::new(0);
         let work = || {
+            let _fence = FenceOnDrop;
             Scratch::with(self.scratch_bytes, |scratch| {
                 let take = |first| (first < blocks).then(|| run_from(first).end);
                 while let Ok(first) = taken.fetch_update(Relaxed, Relaxed, take) {
@@ -190,7 +192,6 @@ impl Code {
                     }
                 }
             });
-            fence();
         };
         match threads {
             0 => {}

@@ -231,7 +231,7 @@ pub trait Floats:
         })
     }
 
-    /// Writes every lane past the cache. Other threads see it after [`fence`](super::fence).
+    /// Writes every lane past the cache. Other threads see it after the fence that ends a launch.
     ///
     /// # Safety
     /// `to` is aligned to the register's size, and that many bytes there are writable.
