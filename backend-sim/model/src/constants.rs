@@ -65,6 +65,5 @@ pub mod cpu {
     pub const BLOCK_CYCLES: f64 = 100.0;
     /// Cycles for each element that is transposed, and for each that is gathered. As the emitter
     /// assumes when it chooses the axes of vectors.
-    pub const TRANSPOSED: f64 = 0.5;
-    pub const GATHERED: f64 = 4.0;
+    pub use tilewright_sim::emit::{GATHERED, TRANSPOSED};
 }

@@ -4,7 +4,7 @@
 //! an edge of a tensor depends on is sampled: its first iteration, its last, and some between.
 
 use tilewright_ir::{
-    Access, Arena, AxisId, Id, Kernel, Launch, LoopVar, NodeId, Op, Pos, Region, ValueId, WriteMode,
+    Access, Arena, AxisId, Kernel, Launch, LoopVar, NodeId, Op, Pos, Region, ValueId, WriteMode,
 };
 
 use crate::intervals::{GUESSED_SPAN, Intervals};
@@ -119,8 +119,7 @@ struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     fn shape(&self, access: &Access, axis: usize) -> i64 {
-        let tensor = self.runs.sample.launch.args[access.tensor.index()].tensor();
-        tensor.map_or(0, |tensor| tensor.shape[axis])
+        self.runs.tensor(access).shape[axis]
     }
 
     fn find_what_varies(&mut self, everywhere: &Intervals<'_>) {

@@ -187,6 +187,12 @@ pub struct Allocation {
     pub slots: u32,
 }
 
+impl Allocation {
+    pub(crate) fn total_bytes(&self) -> u64 {
+        self.bytes.saturating_mul(self.slots.into())
+    }
+}
+
 /// A scheduled kernel on its machine.
 pub struct Description {
     pub cores: f64,

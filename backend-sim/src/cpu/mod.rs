@@ -135,10 +135,17 @@ impl Code {
         }
     }
 
+    /// The cut of each variable of `blocks`, and the launch's cycles.
+    fn cuts_and_cycles(&self, launch: &Launch<'_>) -> ([Cut; MAX_GRID_RANK], f64) {
+        let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
+        let cycles = (self.plan)(launch, &mut cuts);
+        (cuts, cycles)
+    }
+
     /// How a graph should cut `launch` for `threads`: between the blocks that it would have alone.
     pub fn division(&self, launch: &Launch<'_>, threads: usize) -> Division {
-        let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
-        let worth = ((self.plan)(launch, &mut cuts) / CYCLES_FOR_A_PIECE) as usize;
+        let (cuts, cycles) = self.cuts_and_cycles(launch);
+        let worth = (cycles / CYCLES_FOR_A_PIECE) as usize;
         // Equal numbers for each thread, and few enough to cost nothing.
         let pieces =
             if worth < threads { worth } else { worth.min(4 * threads) / threads * threads };
@@ -169,11 +176,9 @@ impl Code {
     /// # Safety
     /// As for [`run`](Self::run), with the workspace among the arguments.
     unsafe fn run_blocks(&self, launch: &Launch<'_>, threads: usize, level: InstructionSet) {
-        let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
-        let cuts = &mut cuts[..self.order.places.len()];
-        let cycles = (self.plan)(launch, cuts);
+        let (cuts, cycles) = self.cuts_and_cycles(launch);
         let threads = threads.min((cycles / CYCLES_FOR_A_THREAD) as usize).max(1);
-        let grid = Grid::new(launch, cuts, self.order, threads);
+        let grid = Grid::new(launch, &cuts[..self.order.places.len()], self.order, threads);
         let blocks = grid.blocks();
         let threads = blocks.min(threads as u64);
 

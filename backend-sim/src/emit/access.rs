@@ -66,6 +66,33 @@ impl Emitter<'_> {
         )
     }
 
+    pub(super) fn read_element(
+        &self,
+        access: &Access,
+        index: String,
+        fill: Option<ValueId>,
+    ) -> String {
+        let tensor = tensor_name(self.kernel, access.tensor);
+        match fill {
+            Some(fill) => format!("{tensor}.get_or({index}, {})", self.scalar(fill)),
+            None => format!("{tensor}.at({index}).read()"),
+        }
+    }
+
+    pub(super) fn write_element(
+        &self,
+        access: &Access,
+        index: String,
+        value: &str,
+        mode: WriteMode,
+    ) -> String {
+        let tensor = tensor_name(self.kernel, access.tensor);
+        match mode {
+            WriteMode::Store => format!("{tensor}.at({index}).write({value});"),
+            _ => format!("{tensor}.{}({index}, {value});", mode.name()),
+        }
+    }
+
     /// A regular load. The tile is read in place unless it is staged, overwritten before its last
     /// use, partly out of bounds, or does not lie along the axis that its users need.
     pub(super) fn load(&mut self, node: NodeId, access: &Access, fill: Option<ValueId>) {
@@ -126,6 +153,7 @@ impl Emitter<'_> {
             return self.write_elements(node, access, value, mode);
         }
         let streams = self.scheduled.streamed.contains(&access.tensor);
+        let copy = if streams { "stream_from" } else { "copy_from" };
         let destination = self.bind_tile(value, &self.in_tensor(access), false);
         if self.scheduled.prefetched.contains(&access.tensor)
             && !self.placement.passes.contains_key(&node)
@@ -138,14 +166,12 @@ impl Emitter<'_> {
             && *kernel.ty(value) == ty
             && !self.prefetches.has_pass(node)
         {
-            let (copy, from) =
-                (if streams { "stream_from" } else { "copy_from" }, self.memory(value));
+            let from = self.memory(value);
             return self.text.line(format!("{}.{copy}(isa, {});", destination.name, from.name));
         }
         let rows = self.rows_or_scratch(value, &destination, &ty);
         let sink = Sink::Tile { value, to: rows.name.clone(), in_tensor: Some(streams) };
         self.pass(Some(node), &ty.axes, &[sink]);
-        let copy = if streams { "stream_from" } else { "copy_from" };
         self.text.line(format!("{}.{copy}(isa, {});", destination.name, rows.name));
     }
 

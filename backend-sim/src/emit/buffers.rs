@@ -145,8 +145,12 @@ impl Emitter<'_> {
         }
         let from = self.memory(value);
         if from != *to {
-            self.text.line(format!("{}.copy_from(isa, {});", to.name, from.name));
+            self.copy_tile(to, &from);
         }
+    }
+
+    pub(super) fn copy_tile(&mut self, to: &Memory, from: &Memory) {
+        self.text.line(format!("{}.copy_from(isa, {});", to.name, from.name));
     }
 
     /// The memory of `value`, if `node` uses it just once and may overwrite it.

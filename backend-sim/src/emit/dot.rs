@@ -1,22 +1,21 @@
 //! Dots.
 
-use tilewright_ir::{AxisId, DType, NodeId, Op, ValueId};
+use tilewright_ir::{AxisId, NodeId, Op, ValueId};
 
 use super::Emitter;
 use super::buffers::Memory;
 use super::placement::Need;
 use super::roles::{RegisterTile, Roles};
-use super::text::{array, axis_name, place_of, type_name, value_name};
+use super::text::{place_of, value_name, zero};
 
 impl Emitter<'_> {
     /// The runtime's type for the register tile of the dot at `node`, and the bytes that its right
     /// operand takes when packed.
     fn shape(&self, node: NodeId) -> (String, u64) {
         let roles = Roles::of(self.kernel, self.layout, node);
-        let sums = self.kernel.ty(self.kernel.nodes[node].results[0]).dtype;
         let [RegisterTile(rows, vectors), RegisterTile(wide_rows, wide_vectors)] =
-            roles.register_tiles(self.scheduled, sums);
-        let row_bytes = roles.columns.map_or(1, |axis| self.kernel.size(axis)) * sums.bytes();
+            roles.register_tiles(self.scheduled);
+        let row_bytes = roles.columns.map_or(1, |axis| self.kernel.size(axis)) * roles.sums.bytes();
         let padded = row_bytes
             .next_multiple_of(vectors * 32)
             .max(row_bytes.next_multiple_of(wide_vectors * 64));
@@ -34,17 +33,11 @@ impl Emitter<'_> {
         rows: Option<AxisId>,
         columns: Option<AxisId>,
     ) -> String {
-        let offset = |&axis: &AxisId| {
-            if [rows, columns].contains(&Some(axis)) {
-                "0".to_owned()
-            } else {
-                axis_name(self.kernel, axis, "at")
-            }
-        };
+        let spanned: Vec<AxisId> = rows.into_iter().chain(columns).collect();
         let place = |axis: Option<AxisId>| format!("{:?}", axis.map(|axis| place_of(axes, axis)));
         format!(
             "{tile}.matrix({}, {}, {})",
-            array(axes.iter().map(offset)),
+            self.offsets(axes, &spanned),
             place(rows),
             place(columns)
         )
@@ -116,7 +109,7 @@ impl Emitter<'_> {
                     format!("{}.copy_from(isa, {})", self.scratch_along(ty, columns), result.name);
                 let turned = self.bind_tile(value, &turned, false);
                 self.multiply(node, &turned, &accumulates);
-                self.text.line(format!("{}.copy_from(isa, {});", result.name, turned.name));
+                self.copy_tile(&result, &turned);
             }
         }
         self.buffers.settle(value, result);
@@ -124,7 +117,7 @@ impl Emitter<'_> {
 
     fn multiply(&mut self, node: NodeId, result: &Memory, accumulates: &str) {
         let kernel = self.kernel;
-        let Roles { left, right, rows, columns, depth } = Roles::of(kernel, self.layout, node);
+        let Roles { left, right, rows, columns, depth, .. } = Roles::of(kernel, self.layout, node);
         let axes = &kernel.ty(kernel.nodes[node].results[0]).axes;
         let (shape, packed_bytes) = self.shape(node);
         let right_matrix = |this: &Self, tile: &str| {
@@ -160,8 +153,4 @@ impl Emitter<'_> {
         self.text.line(format!("dot.{times};"));
         (0..=outer.len()).for_each(|_| self.text.close("}"));
     }
-}
-
-pub(super) fn zero(dtype: DType) -> String {
-    format!("<{} as scalar::Scalar>::ZERO", type_name(dtype))
 }

@@ -9,7 +9,7 @@ use super::roles::Roles;
 use super::text::{Text, array, axis_name, type_name};
 
 /// Elements in a tile that leave room in the first-level cache for a few more like it.
-const ELEMENTS_IN_A_TILE: u64 = 4096;
+pub const ELEMENTS_IN_A_TILE: u64 = 4096;
 /// Positions of a vector axis that make whole cache lines and whole register tiles.
 const WHOLE_LINES: u64 = 64;
 /// What stands in for a length that the host cannot know.
@@ -53,8 +53,7 @@ fn fit(scheduled: &Scheduled, layout: &Layout, axis: AxisId, fitted: &[AxisId]) 
         if roles.columns == Some(axis) {
             return (most.to_string(), WHOLE_LINES);
         } else if roles.rows == Some(axis) {
-            let sums = kernel.ty(kernel.nodes[node].results[0]).dtype;
-            return (most.to_string(), roles.register_tiles(scheduled, sums)[1].0);
+            return (most.to_string(), roles.register_tiles(scheduled)[1].0);
         }
     }
     let tiles =

@@ -11,6 +11,10 @@ use super::roles::Roles;
 const LANES: f64 = 16.0;
 /// What stands in for a number of iterations that is not known.
 const USUAL_ITERATIONS: f64 = 8.0;
+/// Rough cycles for each element that is transposed.
+pub const TRANSPOSED: f64 = 0.5;
+/// Rough cycles for each element that is gathered.
+pub const GATHERED: f64 = 4.0;
 
 pub(super) struct Layout {
     /// Highest first.
@@ -149,7 +153,7 @@ impl<'a> Model<'a> {
                 op => op.access().map_or(0.0, |access| {
                     let axes = kernel.axes_of(&access.index);
                     let is_along_rows = kernel.contiguous_axis(access) == layout.vector_axis(&axes);
-                    let per_element = if kernel.is_regular(access) { 0.5 } else { 4.0 };
+                    let per_element = if kernel.is_regular(access) { TRANSPOSED } else { GATHERED };
                     if is_along_rows { 0.0 } else { self.elements(&axes) * per_element }
                 }),
             };

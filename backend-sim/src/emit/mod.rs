@@ -6,6 +6,7 @@
 mod access;
 mod body;
 mod buffers;
+mod control;
 mod dot;
 mod launch;
 mod layout;
@@ -21,7 +22,9 @@ mod vector;
 use tilewright_ir::{Diagnostic, Kernel, Scheduled, words};
 
 use self::buffers::Buffers;
+pub use self::launch::ELEMENTS_IN_A_TILE;
 use self::layout::Layout;
+pub use self::layout::{GATHERED, TRANSPOSED};
 use self::placement::Placement;
 use self::prefetch::Prefetches;
 use self::prepare::Prepared;
@@ -70,7 +73,7 @@ pub fn rust(scheduled: &Scheduled, runtime: &str) -> String {
     text.line("");
     text.line("#[inline(always)]");
     // The proofs cover plain loads and stores. The runtime checks the indices of the rest, scatters
-    // are atomic, and each tile in scratch has a range of its own from `Buffers::reserve`.
+    // are atomic, and each buffer has its own range of scratch from `Buffers::reserve`.
     text.open("unsafe fn block<I: Isa>(isa: I, launch: &Launch<'_>, axes: &BlockAxes, scratch: Scratch) {");
     text.line("// SAFETY: each access was proven in bounds and apart from other blocks', given");
     text.line("// the checks that the launch has passed.");

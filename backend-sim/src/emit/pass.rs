@@ -7,9 +7,8 @@ use tilewright_ir::{
 };
 
 use super::Emitter;
-use super::dot::zero;
 use super::placement::Place;
-use super::text::{array, axis_name, commas, tensor_name, value_name};
+use super::text::{array, axis_name, commas, tensor_name, value_name, zero};
 use super::vector::{self, Element, Fold, Form, in_floats, scalar_map};
 
 /// Accumulators that a reduction takes in turn, so that each step need not wait for the last.
@@ -54,7 +53,7 @@ struct Nest<'a> {
     tiles: Vec<(ValueId, usize)>,
     /// Reductions, from sinks and from fused tiles.
     folds: Vec<ValueId>,
-    /// Tiles that this pass computes although they will lie in memory.
+    /// The tile that this pass computes although it will lie in memory.
     made_here: Option<ValueId>,
     elements: HashMap<ValueId, Element>,
 }
@@ -149,6 +148,9 @@ impl Emitter<'_> {
             }
         }
         wanted.extend(folds.iter().map(|&fold| self.reduction(fold).2));
+        let is_computed = |value: ValueId| {
+            self.placement.places[value] != Place::Memory || made_here == Some(value)
+        };
         let mut in_order = BTreeMap::new();
         while let Some(value) = wanted.pop() {
             let source = kernel.values[value].node;
@@ -156,8 +158,7 @@ impl Emitter<'_> {
                 && in_order
                     .insert((source.map(|node| self.placement.start(node)), value), value)
                     .is_none();
-            if is_new && (self.placement.places[value] != Place::Memory || made_here == Some(value))
-            {
+            if is_new && is_computed(value) {
                 let op = kernel.op_of(value).expect("a computed tile has a node");
                 folds.extend(matches!(op, Op::Reduce { .. }).then_some(value));
                 wanted.extend(op.operands());
@@ -176,8 +177,7 @@ impl Emitter<'_> {
 
         let mut levels = HashMap::new();
         let tiles = in_order.into_values().map(|value| {
-            let is_computed =
-                self.placement.places[value] != Place::Memory || made_here == Some(value);
+            let is_computed = is_computed(value);
             let operands =
                 kernel.op_of(value).filter(|_| is_computed).map_or(Vec::new(), Op::operands);
             let is_late = folds.contains(&value) && is_computed

@@ -17,6 +17,8 @@ pub(super) struct Roles {
     pub rows: Option<AxisId>,
     pub columns: Option<AxisId>,
     pub depth: AxisId,
+    /// The type of the result.
+    pub sums: DType,
 }
 
 /// Rows, and vectors in each.
@@ -32,12 +34,13 @@ impl Roles {
             unreachable!("only a dot has roles")
         };
         let rows = own.into_iter().max_by_key(|&axis| kernel.size(axis));
-        Self { left, right, rows, columns, depth }
+        let sums = kernel.ty(kernel.nodes[dot].results[0]).dtype;
+        Self { left, right, rows, columns, depth, sums }
     }
 
     /// The register tile with 16 registers of 256 bits, and with 32 of 512. `register_tile` counts
     /// 32-bit sums. A tile that suits the first takes twice as many vectors on the second.
-    pub fn register_tiles(&self, scheduled: &Scheduled, sums: DType) -> [RegisterTile; 2] {
+    pub fn register_tiles(&self, scheduled: &Scheduled) -> [RegisterTile; 2] {
         let size = |axis: Option<AxisId>| axis.map_or(1, |axis| scheduled.kernel.size(axis));
         let count = |axis: Option<AxisId>| scheduled.register_count(axis?).map(u64::from);
         // Fewer rows than the tile has are an edge case, whose code all dots share.
@@ -48,7 +51,7 @@ impl Roles {
             USUAL_COLUMNS
         });
         let fit = |registers: u64, bytes: u64, vectors: u64| {
-            let in_tile = (size(self.columns) * sums.bytes()).div_ceil(bytes);
+            let in_tile = (size(self.columns) * self.sums.bytes()).div_ceil(bytes);
             let (mut rows, mut vectors) = (rows, vectors.min(in_tile).min(MOST_VECTORS));
             // Beside the sums, registers hold one row of `right` and one element of `left`.
             while rows > 1 && (rows + 1) * vectors + 1 > registers {
@@ -86,11 +89,10 @@ pub(super) fn describe(scheduled: &Scheduled, layout: &Layout) -> Result<Vec<Str
             );
             return Err(Diagnostic::new(pos, message).help("6 by 16 suits most processors"));
         }
-        let sums = kernel.ty(kernel.nodes[node].results[0]).dtype;
-        let [narrow, wide] = roles.register_tiles(scheduled, sums);
+        let [narrow, wide] = roles.register_tiles(scheduled);
         let rows = roles.rows.map_or(String::new(), |rows| format!("`{}` by ", name(rows)));
         let shape = |RegisterTile(rows, vectors), bytes: u64| {
-            let columns = vectors * bytes / sums.bytes();
+            let columns = vectors * bytes / roles.sums.bytes();
             if roles.rows.is_some() { format!("{rows}x{columns}") } else { columns.to_string() }
         };
         sentences.push(format!(

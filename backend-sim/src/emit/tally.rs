@@ -36,11 +36,9 @@ impl<'a> Vectors<'a> {
 
     /// The dot at `node`, with 512-bit vectors if `is_wide`.
     pub fn sweep(&self, node: NodeId, is_wide: bool) -> Sweep {
-        let kernel = &self.scheduled.kernel;
-        let roles = Roles::of(kernel, &self.layout, node);
-        let sums = kernel.ty(kernel.nodes[node].results[0]).dtype;
+        let roles = Roles::of(&self.scheduled.kernel, &self.layout, node);
         let RegisterTile(rows, vectors) =
-            roles.register_tiles(self.scheduled, sums)[usize::from(is_wide)];
+            roles.register_tiles(self.scheduled)[usize::from(is_wide)];
         let Roles { right, columns, .. } = roles;
         Sweep { right, rows: roles.rows, columns, piece: (rows, vectors) }
     }

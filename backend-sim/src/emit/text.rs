@@ -75,6 +75,10 @@ pub(super) fn type_name(dtype: DType) -> &'static str {
     if dtype == DType::U64 { "u64" } else { dtype.name() }
 }
 
+pub(super) fn zero(dtype: DType) -> String {
+    format!("<{} as scalar::Scalar>::ZERO", type_name(dtype))
+}
+
 pub(super) fn constant(literal: Literal, dtype: DType) -> String {
     let ty = type_name(dtype);
     match literal {

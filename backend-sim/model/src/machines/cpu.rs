@@ -9,7 +9,7 @@ use tilewright_ir::{
     ValueId,
 };
 use tilewright_sim::cpu::InstructionSet;
-use tilewright_sim::emit::Vectors;
+use tilewright_sim::emit::{ELEMENTS_IN_A_TILE, Vectors};
 
 use super::{active_cores, buffers_within, lanes, memory_rate};
 use crate::constants::USABLE_CACHE;
@@ -17,9 +17,6 @@ use crate::constants::cpu::*;
 use crate::reuse::Reuse;
 use crate::runs::Runs;
 use crate::work::{Description, Engine, Occupancy, Work};
-
-/// The elements to which a launch shrinks a tile of rows.
-const FITTED_ELEMENTS: u64 = 4096;
 
 /// The cores of `target` and its `f32` lanes. Those of [`Target::CPU`] are this machine's.
 fn cores_and_lanes(target: Target) -> (f64, f64) {
@@ -59,7 +56,7 @@ pub fn fit_blocks<'a>(scheduled: &'a Scheduled, launch: &Launch<'_>) -> Cow<'a, 
         };
         for &axis in open.iter().filter(is_across) {
             let others = axes.iter().filter(|&&it| it != axis).map(|&it| len(kernel, it));
-            let rows = FITTED_ELEMENTS / others.fold(1, u64::saturating_mul);
+            let rows = ELEMENTS_IN_A_TILE / others.fold(1, u64::saturating_mul);
             kernel.axes[axis].size = Some(rows.clamp(1, kernel.size(axis)) as u32);
         }
     }

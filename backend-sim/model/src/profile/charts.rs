@@ -144,7 +144,7 @@ pub(super) fn scratchpad(profile: &Profile) -> String {
     let free = profile.scratchpad().1.saturating_sub(used);
     let (mut svg, scale) = (String::new(), WIDTH / (used as f64 + free.min(used) as f64).max(1.0));
     let mut allocations = prediction.allocations.clone();
-    allocations.sort_by_key(|it| std::cmp::Reverse(it.bytes.saturating_mul(it.slots.into())));
+    allocations.sort_by_key(|it| std::cmp::Reverse(it.total_bytes()));
     block(&mut svg, [0.0, 0.0, WIDTH, 40.0], "lane", "", "free");
     let mut left = 0.0;
     for nth in 1..=blocks {

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use tilewright_ir::words;
 
+use super::text::NO_SUGGESTIONS;
 use super::{Line, Profile, amount, charts, percent, times};
 
 /// Displays as itself in HTML, within an element or within quotes.
@@ -136,7 +137,7 @@ fn gains(profile: &Profile) -> String {
 
 fn suggestions(profile: &Profile) -> String {
     if profile.suggestions.is_empty() {
-        return "<p>No single change to the schedule is predicted to help.</p>".to_owned();
+        return format!("<p>{NO_SUGGESTIONS}</p>");
     }
     let rows = table(profile.suggestions.iter().map(|it| {
         let gain = times(profile.predicted_seconds() / it.seconds);

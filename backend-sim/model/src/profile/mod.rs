@@ -16,7 +16,7 @@ pub use self::steps::Alternative;
 use self::timeline::Timeline;
 use crate::prediction::{Prediction, predict_with_timeline};
 use crate::problem::Problem;
-use crate::work::Counters;
+use crate::work::{Allocation, Counters};
 
 /// How long the cost model expects a launch to take, why, and what to try next. It displays as text.
 ///
@@ -134,9 +134,7 @@ impl Profile {
 
     /// The most bytes of its core's own memory that a block holds.
     pub fn peak_bytes(&self) -> u64 {
-        let all =
-            self.prediction.allocations.iter().map(|it| it.bytes.saturating_mul(it.slots.into()));
-        all.fold(0, u64::saturating_add)
+        self.prediction.allocations.iter().map(Allocation::total_bytes).fold(0, u64::saturating_add)
     }
 
     /// One self-contained web page, with the engines' timeline, the map of the scratchpad, the
@@ -223,15 +221,19 @@ fn amount(value: f64, unit: &str) -> String {
         if value > 0.0 { ((value / 0.9995).log10() / 3.0).floor().clamp(least, most) } else { 0.0 };
     let scaled = value / 1000f64.powf(thousands);
     let is_whole = thousands == 0.0 && scaled.fract() == 0.0;
-    let digits =
-        if is_whole { 0 } else { usize::from(scaled < 99.95) + usize::from(scaled < 9.995) };
+    let digits = if is_whole { 0 } else { decimals(scaled) };
     format!("{scaled:.digits$} {}{unit}", PREFIXES[(thousands + 3.0) as usize])
         .trim_end()
         .to_owned()
 }
 
+/// The places after the point that leave `value` with three digits.
+fn decimals(value: f64) -> usize {
+    usize::from(value < 99.95) + usize::from(value < 9.995)
+}
+
 fn times(gain: f64) -> String {
-    format!("{gain:.*}×", usize::from(gain < 99.95) + usize::from(gain < 9.995))
+    format!("{gain:.*}×", decimals(gain))
 }
 
 fn percent(share: f64) -> String {

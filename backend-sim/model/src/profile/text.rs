@@ -7,6 +7,8 @@ use tilewright_ir::{Machine, words};
 use super::{Alternative, Line, Profile, amount, percent, times};
 use crate::{Bottleneck, Engine, Occupancy};
 
+pub(super) const NO_SUGGESTIONS: &str = "No single change to the schedule is predicted to help.";
+
 impl Profile {
     pub(super) fn roofline_words(&self) -> String {
         let roofline = &self.prediction.roofline;
@@ -180,7 +182,7 @@ impl fmt::Display for Profile {
             writeln!(f, "{time:>8}{in_turn:>9}{in_all:>9}  {steps}")?;
         }
         if self.suggestions.is_empty() {
-            return writeln!(f, "\nNo single change to the schedule is predicted to help.");
+            return writeln!(f, "\n{NO_SUGGESTIONS}");
         }
         writeln!(f, "\n    Time     Gain  Worth trying next")?;
         self.suggestions.iter().try_for_each(|Alternative { steps, seconds, .. }| {

@@ -1,0 +1,185 @@
+//! Loops and branches, and the values that they carry.
+
+use tilewright_ir::{Id, Loop, LoopVar, NodeId, Op, Region, Unroll, ValueId};
+
+use super::Emitter;
+use super::buffers::Memory;
+use super::text::{axis_name, commas, value_name, zero};
+
+/// A shallower dot visits its sums so often that they are better off in scratch, whose rows are
+/// aligned and spread over the cache, than in the tensor that they end up in.
+const DEEP_DOT: u64 = 128;
+
+/// Where a loop or an `if` keeps one of its results.
+enum Carried {
+    Variable(String),
+    Tile(Memory),
+}
+
+impl Emitter<'_> {
+    fn region(&mut self, region: &Region, carried: &[Carried]) {
+        region.nodes.iter().for_each(|&node| self.node(node));
+        self.hand_on(&region.yields, carried);
+    }
+
+    pub(super) fn branch(
+        &mut self,
+        node: NodeId,
+        condition: ValueId,
+        then: &Region,
+        otherwise: &Region,
+    ) {
+        let results = &self.kernel.nodes[node].results;
+        let mut carried = Vec::new();
+        for &result in results {
+            carried.push(if self.kernel.ty(result).is_scalar() {
+                let name = value_name(self.kernel, result, "");
+                self.text.line(format!("let {name};"));
+                Carried::Variable(name)
+            } else {
+                Carried::Tile(self.new_buffer(result))
+            });
+        }
+        self.text.open(format!("if {} {{", self.scalar(condition)));
+        self.region(then, &carried);
+        self.text.close("}");
+        self.text.open("else {");
+        self.region(otherwise, &carried);
+        self.text.close("}");
+        self.settle_all(results, &carried);
+    }
+
+    fn settle_all(&mut self, values: &[ValueId], carried: &[Carried]) {
+        for (&value, carried) in values.iter().zip(carried) {
+            match carried {
+                Carried::Tile(memory) => self.buffers.settle(value, memory.clone()),
+                Carried::Variable(name) if *name == value_name(self.kernel, value, "") => {}
+                Carried::Variable(name) => {
+                    self.text.line(format!("let {} = {name};", value_name(self.kernel, value, "")))
+                }
+            }
+        }
+    }
+
+    pub(super) fn repeat(&mut self, node: NodeId, looped: &Loop) {
+        let (kernel, body) = (self.kernel, &looped.body);
+        let results = &kernel.nodes[node].results;
+        let carried: Vec<Carried> =
+            (0..results.len()).map(|place| self.carry(node, looped, place)).collect();
+        self.settle_all(&body.params, &carried);
+        for (&next, carried) in body.yields.iter().zip(&carried) {
+            if let Carried::Tile(memory) = carried {
+                self.aim(next, memory);
+            }
+        }
+
+        let (next, hi) = (format!("next{}", node.index()), self.scalar(looped.hi));
+        self.text.line(format!("let mut {next} = {};", self.scalar(looped.lo)));
+        let outside = std::mem::take(&mut self.text);
+        match looped.var {
+            LoopVar::Range(index) => {
+                self.text.line(format!("let {} = {next};", value_name(kernel, index, "")));
+                self.text.line(format!("{next} += 1;"));
+            }
+            LoopVar::Tiles(axis) => {
+                let (name, size) = (axis_name(kernel, axis, "axis"), kernel.size(axis));
+                self.text.line(match kernel.has_whole_tiles(looped) {
+                    true => format!("let {name} = Axis {{ start: {next}, len: {size} }};"),
+                    false => format!("let {name} = Axis::within({next}, {hi}, {size});"),
+                });
+                self.text.line(format!("{next} = {name}.end();"));
+            }
+        }
+        self.region(body, &carried);
+        let iteration = std::mem::replace(&mut self.text, outside);
+
+        let (is_loop, copies) = match looped.unroll {
+            Unroll::No => (true, 1),
+            Unroll::By(copies) => (true, copies),
+            Unroll::Fully(copies) => (false, copies),
+        };
+        self.text.open(if is_loop { format!("while {next} < {hi} {{") } else { "{".to_owned() });
+        for copy in 0..copies {
+            if is_loop && copy > 0 {
+                self.text.line(format!("if {next} >= {hi} {{ break; }}"));
+            }
+            self.text.include(&iteration);
+        }
+        self.text.close("}");
+
+        for (param, carried) in body.params.iter().zip(&carried) {
+            if let (Some(flag), Carried::Tile(memory)) =
+                (self.buffers.lazily_cleared.get(param), carried)
+            {
+                self.text.line(format!(
+                    "if !{flag} {{ {}.fill(isa, {}); }}",
+                    memory.name,
+                    zero(kernel.ty(*param).dtype)
+                ));
+            }
+        }
+        self.settle_all(results, &carried);
+    }
+
+    /// Sets up the value that a loop carries in `place`.
+    fn carry(&mut self, node: NodeId, looped: &Loop, place: usize) -> Carried {
+        let (kernel, init, param) = (self.kernel, looped.inits[place], looped.body.params[place]);
+        if kernel.ty(param).is_scalar() {
+            let name = value_name(kernel, param, "");
+            self.text.line(format!("let mut {name} = {};", self.scalar(init)));
+            return Carried::Variable(name);
+        }
+        if let Some(memory) = self.inherit(init, node) {
+            return Carried::Tile(memory);
+        }
+        let next = kernel.op_of(looped.body.yields[place]);
+        let is_summed = matches!(next, Some(Op::Dot { acc, .. }) if *acc == Some(param));
+        if !(kernel.is_zero(init) && is_summed && self.placement.uses[param].len() == 1) {
+            let memory = self.new_buffer(param);
+            self.copy_into(&memory, init);
+            return Carried::Tile(memory);
+        }
+        // A plain sum of dots needs neither clearing first nor copying afterwards.
+        let flag = value_name(kernel, param, "is_set");
+        self.text.line(format!("let mut {flag} = false;"));
+        self.buffers.lazily_cleared.insert(param, flag);
+        let is_deep = matches!(next, Some(Op::Dot { axis, .. }) if kernel.size(*axis) >= DEEP_DOT);
+        let result = kernel.nodes[node].results[place];
+        let home = is_deep.then(|| self.final_home(result, node)).flatten();
+        Carried::Tile(home.unwrap_or_else(|| self.new_buffer(param)))
+    }
+
+    /// Assigns all that a region yields, as if at once.
+    fn hand_on(&mut self, yields: &[ValueId], carried: &[Carried]) {
+        let (mut tiles, mut variables, mut scalars) = (Vec::new(), Vec::new(), Vec::new());
+        for (&value, carried) in yields.iter().zip(carried) {
+            match carried {
+                Carried::Tile(to) if self.buffers.find(value) == Some(to) => {}
+                Carried::Tile(to) => tiles.push((value, to)),
+                Carried::Variable(name) => {
+                    variables.push(name);
+                    scalars.push(self.scalar(value));
+                }
+            }
+        }
+        let mut saved = Vec::new();
+        for &(value, to) in &tiles {
+            if tiles.iter().any(|&(_, overwritten)| self.buffers.find(value) == Some(overwritten)) {
+                let copy = self.new_buffer(value);
+                self.copy_into(&copy, value);
+                saved.push((copy, to));
+            }
+        }
+        for (value, to) in tiles {
+            match saved.iter().find(|(_, wanted)| *wanted == to) {
+                Some((copy, _)) => self.copy_tile(to, copy),
+                None => self.copy_into(to, value),
+            }
+        }
+        match variables[..] {
+            [] => {}
+            [variable] => self.text.line(format!("{variable} = {};", scalars[0])),
+            _ => self.text.line(format!("({}) = ({});", commas(variables), commas(scalars))),
+        }
+    }
+}
