@@ -5,13 +5,14 @@ mod dots;
 mod inlining;
 mod placement;
 mod ranges;
+mod sizes;
 
 pub use alignment::{Alignment, Multiples};
 pub use dots::{DotMethod, DotPlan};
 pub use inlining::Inlining;
 pub use placement::Placement;
 pub use ranges::Ranges;
-use tilewright_ir::{Arena, AxisId, Kernel, Producer, Scheduled, ValueId};
+use tilewright_ir::{Arena, AxisId, Kernel, LoopVar, NodeId, Op, Producer, Scheduled, ValueId};
 
 use crate::{Fit, Path};
 
@@ -63,12 +64,24 @@ impl<'a> Facts<'a> {
         Self { fit: Some(fit), producer, ..Self::new(scheduled, Path::Fast) }
     }
 
-    pub fn uses_copy_engine(&self) -> bool {
-        self.path == Path::Fast && self.fit.is_none_or(|fit| fit.suits_copy_engine)
+    /// Whether `node` is a `Stage` that the copy engine makes.
+    pub fn is_bulk(&self, node: NodeId) -> bool {
+        self.path == Path::Fast
+            && self.fit.is_none_or(|fit| fit.suits_copy_engine)
+            && matches!(&self.kernel.nodes[node].op, Op::Stage { access, .. }
+                if self.scheduled.gpu.tma.contains(&access.tensor))
     }
 
     /// The size of `axis`, which the limits keep within 32 bits.
     pub fn size(&self, axis: AxisId) -> u32 {
         self.kernel.size(axis) as u32
+    }
+
+    /// From one value of `var` to the next.
+    pub fn step(&self, var: LoopVar) -> u32 {
+        match var {
+            LoopVar::Range(_) => 1,
+            LoopVar::Tiles(axis) => self.size(axis),
+        }
     }
 }

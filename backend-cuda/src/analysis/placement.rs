@@ -11,10 +11,7 @@ use std::collections::{HashMap, VecDeque};
 use tilewright_ir::{AxisId, CHUNK, NodeId, Op, ValueId};
 
 use super::{DotPlan, Facts};
-use crate::layout::{Builder, Layout};
-
-/// Global memory moves in sectors of this many bytes.
-const SECTOR: u64 = 32;
+use crate::layout::{Builder, Layout, SECTOR};
 
 /// What has a layout.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -237,8 +234,9 @@ impl<'a> Facts<'a> {
         let Some(&row) = order.first() else { return kept };
         let natural = self.coalesced(&order, Some(op), false);
         let bytes = self.kernel.signature.params[access.tensor].dtype.bytes();
-        let span =
-            |it: &Layout| (u64::from(it.of(row).span().min(self.size(row))) * bytes).min(SECTOR);
+        let span = |it: &Layout| {
+            (u64::from(it.of(row).span().min(self.size(row))) * bytes).min(SECTOR.into())
+        };
         let wastes = order.len() > 1 && span(&kept) < span(&natural);
         let is_narrow = self.pinned_width(access.tensor).is_some_and(|it| kept.of(row).run() < it);
         if wastes || is_narrow { natural } else { kept }

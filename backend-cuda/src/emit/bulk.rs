@@ -55,14 +55,8 @@ impl Ring {
 }
 
 impl Emitter<'_> {
-    /// Whether `node` is a `Stage` that the copy engine makes.
-    pub(super) fn is_bulk(&self, node: NodeId) -> bool {
-        matches!(&self.facts.kernel.nodes[node].op, Op::Stage { access, .. }
-            if self.facts.uses_copy_engine() && self.facts.scheduled.gpu.tma.contains(&access.tensor))
-    }
-
-    /// Whether `node` is such a `Stage`, whose tile threads read and not only `wgmma`. A barrier does
-    /// not wait for those reads before the copy engine overwrites the tile; a fence does.
+    /// Whether `node` is a copy by the engine, whose tile threads read and not only `wgmma`. A barrier
+    /// does not wait for those reads before the engine overwrites the tile; a fence does.
     pub(super) fn is_bulk_for_threads(&self, node: NodeId) -> bool {
         let (kernel, Op::Stage { buffer, .. }) =
             (self.facts.kernel, &self.facts.kernel.nodes[node].op)
@@ -72,7 +66,7 @@ impl Emitter<'_> {
         let reads =
             kernel.values.ids().filter(|&it| kernel.op_of(it) == Some(&Op::Staged(*buffer)));
         let uses = || reads.map(|it| self.facts.uses[it] as usize).sum::<usize>();
-        self.is_bulk(node) && uses() > self.facts.scheduled.warpgroup_reads(*buffer).len()
+        self.facts.is_bulk(node) && uses() > self.facts.scheduled.warpgroup_reads(*buffer).len()
     }
 
     /// Sets up a ring for each pipeline that uses the copy engine, and for each lone copy by it.
@@ -82,7 +76,7 @@ impl Emitter<'_> {
         let mut setup = Vec::new();
         for stage in kernel.walk(&kernel.body) {
             let Op::Stage { buffer, .. } = kernel.nodes[stage].op else { continue };
-            if !self.is_bulk(stage) {
+            if !self.facts.is_bulk(stage) {
                 continue;
             }
             let (mut around, slots) = (kernel.ancestors(stage), kernel.buffers[buffer].slots);

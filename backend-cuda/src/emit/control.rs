@@ -82,7 +82,7 @@ impl Emitter<'_> {
             Op::Dot { .. } => self.dot(id),
             Op::Load { .. } => self.load(node)?,
             Op::Write { .. } => self.store(id)?,
-            Op::Stage { .. } if self.is_bulk(id) => self.stage_in_bulk(id)?,
+            Op::Stage { .. } if self.facts.is_bulk(id) => self.stage_in_bulk(id)?,
             Op::Stage { .. } => {
                 self.stage(id, None)?;
                 if self.feeds_warpgroups(id) {
@@ -111,10 +111,7 @@ impl Emitter<'_> {
 
     /// The value of `var` that comes `iterations` after `at`. Past `hi` it may be any that is too.
     pub fn ahead(&self, var: LoopVar, at: C, iterations: C, hi: &C) -> C {
-        let step = match var {
-            LoopVar::Range(_) => iterations,
-            LoopVar::Tiles(axis) => iterations * self.facts.size(axis),
-        };
+        let step = iterations * self.facts.step(var);
         if self.facts.ranges.counts_narrow(var) {
             return at + step;
         }

@@ -75,6 +75,11 @@ impl Emitter<'_> {
         self.hold(result, layout.clone(), sums);
     }
 
+    /// Names the variable that steps along the contracted axis.
+    pub fn step_variable(&mut self, dot: &Dot<'_>) -> C {
+        C::atom(self.names.fresh(&format!("{}_step", self.facts.kernel.axes[dot.axis].name)))
+    }
+
     /// The element of `value` at `point`, or zero beyond the edge of the contracted axis.
     pub fn masked(&self, dot: &Dot<'_>, value: ValueId, point: &Point) -> C {
         let element = self.element(value, point);
@@ -168,7 +173,7 @@ impl Emitter<'_> {
 
         let depth = power_of_two_in(size).min((16 / dot.sum_type.bytes()) as u32);
         let frame = dot.layout.with(dot.axis, [Digit::Registers(depth)]);
-        let step = C::atom(self.names.fresh(&format!("{}_step", kernel.axes[dot.axis].name)));
+        let step = self.step_variable(dot);
         let unrolled = (UNROLLED_PRODUCTS / frame.registers()).clamp(1, 16);
         let is_straight = u64::from(size / depth) <= unrolled;
         let end = if is_straight { size.into() } else { self.covered(dot.axis).len.clone() };

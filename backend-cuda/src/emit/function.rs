@@ -1,11 +1,8 @@
-//! One entry point: its parameters, and the state that writing its body needs.
+//! One entry point, and the state that writing it needs.
 
 use std::collections::{HashMap, HashSet};
 
-use tilewright_ir::{
-    AxisId, BufferId, DType, Diagnostic, Id, LoopVar, NodeId, Op, ParamKind, Pos, ValueId, WARP,
-    words,
-};
+use tilewright_ir::{AxisId, BufferId, Diagnostic, Id, NodeId, Op, Pos, ValueId, WARP, words};
 
 use super::Origin;
 use super::bulk::Ring;
@@ -13,19 +10,12 @@ use super::code::Code;
 use super::expr::C;
 use super::names::{Names, sanitize};
 use super::opening::{Declared, kernel_opening, member_opening};
-use super::scalar::c_type;
 use super::scratch::SharedMemory;
 use super::shared::SharedTile;
-use crate::analysis::{Alignment, DotMethod, Facts, Placement};
-use crate::launch::Parameter;
+use crate::analysis::{Alignment, Facts, Placement};
 use crate::layout::{Digits, Layout};
 use crate::tensor_map::BoxShape;
 use crate::{Entry, Path, PrintFormats};
-
-/// The most elements of one tile in a thread, and the most products in its part of a dot. Beyond
-/// these the unrolled code would take minutes to compile.
-const MOST_ELEMENTS: u64 = 1024;
-const MOST_PRODUCTS: u64 = 4096;
 
 /// All that writing one path gives.
 pub struct Written {
@@ -83,7 +73,7 @@ pub struct Emitter<'a> {
     /// The variables of short loops, which are reused.
     locals: HashMap<String, String>,
     /// Those that the body does not use are left out.
-    parameters: Vec<Declared>,
+    pub parameters: Vec<Declared>,
     pub alignments: Vec<Alignment>,
     /// What those alignments make each tile's length along an axis a multiple of.
     pub even_lengths: Vec<(AxisId, u32)>,
@@ -121,7 +111,7 @@ impl<'a> Emitter<'a> {
 
     pub fn write(mut self, name: &str) -> Result<Written, Diagnostic> {
         let (facts, kernel) = (self.facts, self.facts.kernel);
-        self.check_sizes()?;
+        self.placement.check_sizes(facts)?;
         self.declare_parameters();
         let thread = self.local("thread");
         self.preamble.constant("u32", &thread, "threadIdx.x");
@@ -154,10 +144,6 @@ impl<'a> Emitter<'a> {
             false => kernel_opening(&name, threads, facts, &self.parameters),
         };
         let function = format!("{opening}{}}}\n", code.render(self.origin.file));
-        let block_size = |var: &LoopVar| match *var {
-            LoopVar::Range(_) => 1,
-            LoopVar::Tiles(axis) => kernel.size(axis),
-        };
         let entry = Entry {
             name,
             path: facts.path,
@@ -169,106 +155,9 @@ impl<'a> Emitter<'a> {
             alignments: words::distinct(self.alignments),
             multiples: Vec::new(),
             parameters: self.parameters.iter().map(|&(it, _, size, _)| (it, size)).collect(),
-            block_sizes: kernel.grid.iter().map(block_size).collect(),
+            block_sizes: kernel.grid.iter().map(|&var| facts.step(var).into()).collect(),
         };
         Ok(Written { entry, prints: self.prints, notes: self.notes, tally: self.tally })
-    }
-
-    fn check_sizes(&self) -> Result<(), Diagnostic> {
-        let (kernel, placement) = (self.facts.kernel, self.placement);
-        for id in kernel.walk(&kernel.body) {
-            let node = &kernel.nodes[id];
-            let mut values = node.results.clone();
-            values.retain(|&it| !self.facts.inlining.is_positional(it));
-            let mut layouts: Vec<_> =
-                values.iter().map(|&it| (placement.of(it), MOST_ELEMENTS)).collect();
-            layouts.push((placement.of_access(id), MOST_ELEMENTS));
-            match node.op {
-                Op::Print(_) | Op::Reduce { .. } => {
-                    let operands = node.op.operands().into_iter();
-                    layouts.extend(operands.map(|it| (placement.of(it), MOST_ELEMENTS)));
-                }
-                Op::Dot { .. } => {
-                    let plan = placement.dot(id);
-                    layouts.extend(
-                        plan.operands.iter().flatten().map(|it| (it.clone(), MOST_ELEMENTS)),
-                    );
-                    if let DotMethod::Fold(frame) = &plan.method {
-                        layouts.push((frame.clone(), MOST_PRODUCTS));
-                    }
-                }
-                _ => {}
-            }
-            if let Some((layout, most)) = layouts.iter().find(|(it, most)| it.registers() > *most) {
-                let axes: Vec<AxisId> = layout.axes().map(|(axis, _)| axis).collect();
-                let message = format!(
-                    "each of {} threads would have {} elements of a tile over {}, but the limit is {most}",
-                    self.facts.threads,
-                    layout.registers(),
-                    words::names(axes.iter().map(|&axis| &kernel.axes[axis].name)),
-                );
-                return Err(Diagnostic::new(self.facts.scheduled.blame_sizes(&axes), message)
-                    .help("choose smaller tiles, or more warps"));
-            }
-        }
-        Ok(())
-    }
-
-    /// The type of positions, lengths and strides that the host passes.
-    pub fn position_type(&self) -> DType {
-        if self.facts.path == Path::Fast { DType::I32 } else { DType::I64 }
-    }
-
-    fn declare_parameters(&mut self) {
-        let signature = &self.facts.kernel.signature;
-        for (id, param) in signature.params.iter() {
-            let element = c_type(param.dtype);
-            // An output is not `__restrict__`, which would let loads move across barriers.
-            let (ty, size) = match param.kind {
-                ParamKind::Scalar => (element.to_owned(), param.dtype.bytes() as usize),
-                ParamKind::Tensor { mutable: true, .. } => (format!("{element}*"), 8),
-                ParamKind::Tensor { .. } => (format!("const {element}* __restrict__"), 8),
-            };
-            let name = self.names.fresh(&param.name);
-            self.parameters.push((Parameter::Argument(id), ty, size, name));
-        }
-        for (id, extent) in signature.extents.iter() {
-            let dtype = if self.facts.path == Path::Fast { DType::I32 } else { DType::U64 };
-            self.declare(Parameter::Extent(id), dtype, &extent.name);
-        }
-        for (id, param) in signature.params.iter() {
-            for axis in 0..param.shape().len() {
-                let (name, dtype) = (&param.name, self.position_type());
-                self.declare(Parameter::Stride(id, axis), dtype, &format!("{name}_stride{axis}"));
-                self.declare(Parameter::Length(id, axis), dtype, &format!("{name}_len{axis}"));
-            }
-        }
-        let name = self.names.fresh("print_log");
-        self.parameters.push((Parameter::PrintLog, "u64*".to_owned(), 8, name));
-    }
-
-    pub(super) fn declare(&mut self, parameter: Parameter, dtype: DType, name: &str) -> C {
-        self.declare_as(parameter, c_type(dtype), dtype.bytes() as usize, name)
-    }
-
-    /// Adds a parameter of `size` bytes, unless the function has it already.
-    pub(super) fn declare_as(
-        &mut self,
-        parameter: Parameter,
-        ty: &str,
-        size: usize,
-        name: &str,
-    ) -> C {
-        if !self.parameters.iter().any(|(known, ..)| *known == parameter) {
-            let name = self.names.fresh(name);
-            self.parameters.push((parameter, ty.to_owned(), size, name));
-        }
-        self.parameter(parameter)
-    }
-
-    pub(super) fn parameter(&self, wanted: Parameter) -> C {
-        let found = self.parameters.iter().find(|(parameter, ..)| *parameter == wanted);
-        C::atom(&found.expect("parameters are declared first").3)
     }
 
     /// The name of a variable that lives for one statement, or that is the same throughout.

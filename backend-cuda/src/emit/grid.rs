@@ -3,7 +3,7 @@
 //! Blocks are numbered in one sequence, in the schedule's order, so no variable meets a limit of
 //! the grid's y or z.
 
-use tilewright_ir::{DType, Diagnostic, LoopVar};
+use tilewright_ir::{DType, Diagnostic};
 
 use super::expr::C;
 use super::function::Emitter;
@@ -105,11 +105,7 @@ impl Emitter<'_> {
         let lo = bound(&range.lo, Parameter::GridLo(place), "lo");
         let hi = bound(&range.hi, Parameter::GridHi(place), "hi");
         let ty = self.counter_type(var);
-        let step = match var {
-            LoopVar::Range(_) => 1,
-            LoopVar::Tiles(axis) => self.facts.size(axis),
-        };
-        let start = self.constant(ty, name, lo + index.cast(ty) * step);
+        let start = self.constant(ty, name, lo + index.cast(ty) * self.facts.step(var));
         self.bind(var, start, &hi);
     }
 }

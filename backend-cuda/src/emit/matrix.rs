@@ -46,13 +46,13 @@ impl Emitter<'_> {
         matrix: &MatrixDot,
         in_registers: Option<&Layout>,
     ) {
-        let ([left, right], kernel) = (dot.operands, self.facts.kernel);
+        let [left, right] = dot.operands;
         in_registers.iter().for_each(|layout| self.prepare(left, layout));
         let in_shared = &dot.operands[usize::from(in_registers.is_some())..];
         let tiles = self.in_shared_memory(dot, in_shared, None);
 
         let (header, batch) = self.each(&dot.batch_layout(matrix));
-        let step = C::atom(self.names.fresh(&format!("{}_step", kernel.axes[dot.axis].name)));
+        let step = self.step_variable(dot);
         self.code
             .open(format!("{header}each({step}, {})", self.facts.size(dot.axis) / matrix.depth));
         let per_word = 4 / dot.dtype.bytes() as u32;
@@ -148,7 +148,7 @@ impl Emitter<'_> {
     ) {
         let (shared, result) = (tile.layout.clone(), dot.layout.clone());
         self.tally.add(Note::Fragments(shared, result, fragment.own, dot.axis));
-        let warps = dot.layout.of(fragment.own).threads().filter(|(part, _)| !part.is_lanes());
+        let warps = dot.layout.of(fragment.own).warps();
         let own_start =
             warps.fold(C::from(0), |sum, (part, weight)| sum + self.thread_part(part) * weight);
         // Each takes the lane's part of the position, and then the constant one.

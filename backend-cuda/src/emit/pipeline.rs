@@ -152,7 +152,8 @@ impl<'a> Emitter<'a> {
             let at = self.ahead(counter.var, at.clone(), pipeline.ahead.into(), &counter.hi);
             self.copy(pipeline, counter, at, &Ahead { slot: &free, may_defer: waits_first })?;
             let by_threads = |&node: &NodeId| {
-                matches!(self.facts.kernel.nodes[node].op, Op::Stage { .. }) && !self.is_bulk(node)
+                matches!(self.facts.kernel.nodes[node].op, Op::Stage { .. })
+                    && !self.facts.is_bulk(node)
             };
             if !waits_first && pipeline.copies.nodes.iter().any(by_threads) {
                 self.wait_for_threads(pipeline);
@@ -192,7 +193,7 @@ impl<'a> Emitter<'a> {
         self.conditionally(|this| {
             this.bind(var, at.clone(), &counter.hi);
             let (in_bulk, others): (Vec<_>, Vec<_>) =
-                pipeline.copies.nodes.iter().partition(|&&node| this.is_bulk(node));
+                pipeline.copies.nodes.iter().partition(|&&node| this.facts.is_bulk(node));
             for node in others {
                 if !matches!(kernel.nodes[node].op, Op::Stage { .. }) {
                     this.nodes(&[node])?;

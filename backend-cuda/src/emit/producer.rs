@@ -60,7 +60,7 @@ impl Emitter<'_> {
                     let looped = kernel.ancestors(id).pop().expect("a pipeline opens a loop");
                     let ring = self.rings[&looped].clone();
                     let (stages, indices): (Vec<_>, Vec<_>) =
-                        copies.nodes.iter().partition(|&&node| self.is_bulk(node));
+                        copies.nodes.iter().partition(|&&node| self.facts.is_bulk(node));
                     self.nodes(&indices)?;
                     self.code.statement(ring.wait_until_free());
                     self.fetch(&stages, &ring, &ring.slot)?;

@@ -20,7 +20,7 @@ impl Emitter<'_> {
         let (ty, label) = (c_type(dtype), self.label(result));
         let element = |this: &Self, point: &Point| this.element(value, point);
         let sums = self.define(ty, &label, &layout, element);
-        let digits: Vec<Digit> = layout.of(axis).weighted().map(|(digit, _)| digit).collect();
+        let digits = layout.of(axis).to_vec();
         if digits.is_empty() {
             return self.hold(result, layout, sums);
         }

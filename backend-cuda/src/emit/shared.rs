@@ -313,7 +313,7 @@ impl Emitter<'_> {
     /// Whether `node` is a `Stage` that threads make and `wgmma` reads, which takes a fence.
     pub fn feeds_warpgroups(&self, node: NodeId) -> bool {
         matches!(self.facts.kernel.nodes[node].op, Op::Stage { buffer, .. }
-            if !self.is_bulk(node) && !self.facts.scheduled.warpgroup_reads(buffer).is_empty())
+            if !self.facts.is_bulk(node) && !self.facts.scheduled.warpgroup_reads(buffer).is_empty())
     }
 
     /// Whether every use of `value` is by a dot that reads it from memory.

@@ -6,7 +6,7 @@ use tilewright_ir::{Arena, AxisId, Diagnostic, Launch, NodeId, Op, Scheduled, Va
 use super::Origin;
 use super::function::Emitter;
 use crate::analysis::{DotMethod, Facts, Placement};
-use crate::layout::{Digit, Digits, Layout, SharedLayout, Threads, unused_threads};
+use crate::layout::{Digit, Digits, Layout, SharedLayout, Threads, bank_passes, unused_threads};
 use crate::{CudaKernel, Entry, Path};
 
 /// A scheduled kernel, counted for one run of each node by one block.
@@ -149,9 +149,7 @@ pub fn tally(scheduled: &Scheduled, launch: &Launch<'_>) -> Result<Tally, Diagno
     for node in kernel.walk(&kernel.body) {
         let (layout, axis) = match kernel.nodes[node].op {
             Op::Reduce { axis, value, .. } => (placement.of(value), axis),
-            Op::Stage { ref access, .. }
-                if facts.path == Path::Fast && scheduled.gpu.tma.contains(&access.tensor) =>
-            {
+            Op::Stage { .. } if facts.is_bulk(node) => {
                 actions[node] = vec![Action::Bulk];
                 continue;
             }
@@ -203,8 +201,8 @@ impl Facts<'_> {
     /// The requests that cover the tile. A dot steps `layout` along its contracted axis.
     fn requests(&self, layout: &Layout, width: u32, copies: u64) -> u64 {
         let along = |(axis, digits): (AxisId, &Digits)| {
-            let warps = digits.threads().filter(|(part, _)| !part.is_lanes());
-            let in_a_warp = warps.fold(digits.capacity(), |rest, (part, _)| rest / part.count);
+            let in_a_warp =
+                digits.warps().fold(digits.capacity(), |rest, (part, _)| rest / part.count);
             let lanes = in_a_warp / digits.registers();
             u64::from(self.size(axis).div_ceil(lanes))
         };
@@ -253,11 +251,8 @@ impl Facts<'_> {
         writes: bool,
     ) -> SharedRequests {
         let requests = self.requests(layout, width, if writes { 1 } else { self.copies(layout) });
-        let address = |(lane, place): (u32, Vec<(AxisId, u32)>)| {
-            let position = |axis| place.iter().find(|(of, _)| *of == axis).map_or(0, |it| it.1);
-            (lane, tile.offset(position) * tile.element_bytes)
-        };
-        let addresses = self.lanes(layout, writes).into_iter().map(address);
+        let addresses =
+            self.lanes(layout, writes).into_iter().map(|(lane, at)| (lane, tile.address(&at)));
         let first = one_request(&Vec::from_iter(addresses), width * tile.element_bytes);
         SharedRequests { writes, ..first.times(requests) }
     }
@@ -271,8 +266,7 @@ impl Facts<'_> {
         inner: AxisId,
     ) -> SharedRequests {
         let share = |(axis, digits): (AxisId, &Digits)| {
-            let warps = digits.threads().filter(|(part, _)| !part.is_lanes());
-            u64::from(warps.fold(self.size(axis), |rest, (part, _)| rest / part.count))
+            u64::from(digits.warps().fold(self.size(axis), |rest, (part, _)| rest / part.count))
         };
         let is_own_or_batch = |&(axis, digits): &(AxisId, &Digits)| {
             axis == own || digits.threads().all(|(part, _)| !part.is_lanes())
@@ -280,17 +274,14 @@ impl Facts<'_> {
         let in_a_warp: u64 = result.axes().filter(is_own_or_batch).map(share).product();
         let elements = in_a_warp * u64::from(self.size(inner)) * self.warps();
         let (row_axis, bytes) = (tile.row_axis(), tile.element_bytes);
-        let address = |places: [(AxisId, u32); 2]| {
-            let position = |axis| places.iter().find(|(of, _)| *of == axis).map_or(0, |it| it.1);
-            tile.offset(position) * bytes
-        };
         if row_axis != inner && !(row_axis == own && bytes == 2) {
-            let lane = |lane| (lane, address([(own, lane / 4), (inner, lane % 4 * (4 / bytes))]));
+            let lane =
+                |lane| (lane, tile.address(&[(own, lane / 4), (inner, lane % 4 * (4 / bytes))]));
             let first = one_request(&Vec::from_iter((0..WARP).map(lane)), bytes);
             return first.times(elements / u64::from(WARP));
         }
         let across = if row_axis == inner { own } else { inner };
-        let rows = (0..8).map(|row| (row, address([(across, row), (row_axis, 0)])));
+        let rows = (0..8).map(|row| (row, tile.address(&[(across, row), (row_axis, 0)])));
         let matrices = elements * u64::from(bytes) / 128;
         let all = one_request(&Vec::from_iter(rows), 16).times(matrices);
         SharedRequests { requests: matrices.div_ceil(4), is_paired: false, ..all }
@@ -298,7 +289,7 @@ impl Facts<'_> {
 
     /// How the threads that share `axis` combine their parts of it.
     fn combinations(&self, layout: &Layout, axis: AxisId, is_scan: bool) -> Vec<Action> {
-        let digits: Vec<Digit> = layout.of(axis).weighted().map(|(digit, _)| digit).collect();
+        let digits = layout.of(axis).to_vec();
         let mut actions = Vec::new();
         for (place, digit) in digits.iter().enumerate() {
             let &Digit::Threads(part @ Threads { count, .. }) = digit else { continue };
@@ -330,12 +321,7 @@ fn one_request(addresses: &[(u32, u32)], lane_bytes: u32) -> SharedRequests {
     let together = 128 / unit;
     let mut request = SharedRequests { requests: 1, lane_bytes, ..SharedRequests::default() };
     for phase in addresses.chunk_by(|a, b| a.0 / together == b.0 / together) {
-        let mut units: Vec<u32> = phase.iter().map(|(_, address)| address / unit).collect();
-        units.sort_unstable();
-        units.dedup();
-        let mut wanted = [0; WARP as usize];
-        units.iter().for_each(|unit| wanted[(unit % together) as usize] += 1);
-        let passes = wanted.into_iter().max().unwrap_or(1);
+        let passes = bank_passes(phase.iter().map(|(_, address)| address / unit), together);
         request.wavefronts += passes;
         request.conflicts += passes - 1;
     }

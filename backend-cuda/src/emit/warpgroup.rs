@@ -65,14 +65,13 @@ impl Emitter<'_> {
         in_registers: Option<&Layout>,
         timing: Timing,
     ) {
-        let (WarpgroupDot { matrix, row_warps, columns, .. }, kernel) =
-            (*shared, self.facts.kernel);
+        let WarpgroupDot { matrix, row_warps, columns, .. } = *shared;
         in_registers.iter().for_each(|layout| self.prepare(dot.operands[0], layout));
         let in_shared = &dot.operands[usize::from(in_registers.is_some())..];
         let tiles = self.in_shared_memory(dot, in_shared, Some(shared));
 
         let (header, batch) = self.each(&dot.batch_layout(&matrix));
-        let step = C::atom(self.names.fresh(&format!("{}_step", kernel.axes[dot.axis].name)));
+        let step = self.step_variable(dot);
         let header = format!("{header}each({step}, {})", self.facts.size(dot.axis) / matrix.depth);
         let words = in_registers
             .map(|layout| self.pack_left_operand(dot, shared, layout, &header, (&batch, &step)));

@@ -5,10 +5,7 @@ use tilewright_ir::{Op, WriteMode};
 
 use super::expr::C;
 use super::function::Emitter;
-use crate::layout::{Digit, Layout, Threads, power_of_two_in};
-
-/// The bytes of a sector. Lanes that cover more than this in a row gain nothing by trading.
-const SECTOR: u32 = 32;
+use crate::layout::{Digit, Layout, SECTOR, Threads, power_of_two_in};
 
 /// A trade that lengthens each thread's runs.
 pub struct Trade {
@@ -31,7 +28,7 @@ impl Emitter<'_> {
             return None;
         };
         let (axis, widest) = facts.vector(op, u32::MAX)?;
-        let mut digits: Vec<Digit> = kept.of(axis).weighted().map(|(digit, _)| digit).collect();
+        let mut digits = kept.of(axis).to_vec();
         let [Digit::Registers(run), Digit::Threads(lanes), Digit::Registers(above), ..] =
             digits[..]
         else {
@@ -39,6 +36,7 @@ impl Emitter<'_> {
         };
         let run_bytes = run * facts.kernel.signature.params[access.tensor].dtype.bytes() as u32;
         let count = (widest.width / run).min(lanes.count).min(power_of_two_in(above));
+        // Lanes that cover more than a sector in a row gain nothing by trading.
         let helps = lanes.is_lanes()
             && count > 1
             && run.is_power_of_two()

@@ -14,8 +14,11 @@ mod shared;
 mod tests;
 
 pub use build::Builder;
-pub use shared::SharedLayout;
+pub use shared::{SharedLayout, bank_passes};
 use tilewright_ir::{AxisId, WARP};
+
+/// Global memory moves in sectors of this many bytes.
+pub const SECTOR: u32 = 32;
 
 /// One digit of a position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +78,10 @@ impl FromIterator<Digit> for Digits {
 }
 
 impl Digits {
+    pub fn to_vec(&self) -> Vec<Digit> {
+        self.0.clone()
+    }
+
     /// Each digit with its weight: the positions from one of its values to the next.
     pub fn weighted(&self) -> impl Iterator<Item = (Digit, u32)> {
         self.0.iter().scan(1, |next, &digit| {
@@ -90,6 +97,11 @@ impl Digits {
             Digit::Threads(threads) => Some((threads, weight)),
             Digit::Registers(_) => None,
         })
+    }
+
+    /// The warp digits, with their weights.
+    pub fn warps(&self) -> impl Iterator<Item = (Threads, u32)> {
+        self.threads().filter(|(part, _)| !part.is_lanes())
     }
 
     /// The positions covered, which may exceed the tile's size.

@@ -111,20 +111,29 @@ impl SharedLayout {
             + ((column - panel * self.pitch) ^ (phase * self.chunk()))
     }
 
+    /// The first byte of the element at `place`, which leaves out axes whose position is 0.
+    pub fn address(&self, place: &[(AxisId, u32)]) -> u32 {
+        let position = |axis| place.iter().find(|(of, _)| *of == axis).map_or(0, |it| it.1);
+        self.offset(position) * self.element_bytes
+    }
+
     /// The passes that the first warp's first access takes, which bank conflicts multiply.
     pub fn passes(&self, layout: &Layout) -> u64 {
         let words = (self.width(layout) * self.element_bytes).div_ceil(4);
         let first_word =
             |lane| self.offset(|axis| layout.of(axis).position(lane, 0)) * self.element_bytes / 4;
         let starts: Vec<u32> = (0..WARP).map(first_word).collect();
-        let passes = |together: &[u32]| {
-            let mut distinct = together.to_vec();
-            distinct.sort_unstable();
-            distinct.dedup();
-            let mut wanted = [0; BANKS as usize];
-            distinct.iter().for_each(|word| wanted[(word % BANKS) as usize] += 1);
-            wanted.into_iter().max().unwrap_or(0)
-        };
+        let passes = |together: &[u32]| bank_passes(together.iter().copied(), BANKS);
         starts.chunks((WARP / words) as usize).map(passes).sum()
     }
+}
+
+/// The passes in which `banks` serve these words at once. Lanes that want the same word share it.
+pub fn bank_passes(words: impl Iterator<Item = u32>, banks: u32) -> u64 {
+    let mut distinct: Vec<u32> = words.collect();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let mut wanted = [0; BANKS as usize];
+    distinct.iter().for_each(|word| wanted[(word % banks) as usize] += 1);
+    wanted.into_iter().max().unwrap_or(0)
 }
