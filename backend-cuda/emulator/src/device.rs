@@ -205,17 +205,6 @@ impl Device {
         Ok(())
     }
 
-    /// Frees a module's variables. If it is used again, they start from their initial values.
-    pub fn unload(&mut self, module: &Module) -> Result<(), Error> {
-        let Some(Variables { const_bank, addresses }) = self.modules.remove(&module.0.id) else {
-            return Ok(());
-        };
-        let variables = module.0.data.variables.iter().zip(addresses);
-        let mut globals = variables.filter(|(datum, _)| datum.const_offset.is_none());
-        self.free(const_bank)?;
-        globals.try_for_each(|(_, address)| self.free(address))
-    }
-
     /// Runs a kernel to its end, or to its first hazard. `params` holds the parameters as
     /// [`Kernel::pack`] lays them out. After an error the device can still be used, and its memory
     /// holds whatever the kernel had written.

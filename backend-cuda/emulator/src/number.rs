@@ -225,6 +225,11 @@ impl Format {
     }
 
     #[inline]
+    pub fn flush_if(self, flushes: bool, bits: u64) -> u64 {
+        if flushes { self.flush(bits) } else { bits }
+    }
+
+    #[inline]
     pub fn to_f32(self, bits: u64) -> f32 {
         match self {
             Format::E4M3 if bits & 0x7f == 0x7f => f32::NAN,

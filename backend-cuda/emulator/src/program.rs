@@ -29,6 +29,14 @@ pub(crate) struct Program {
     pub uses_wgmma: bool,
 }
 
+impl Program {
+    /// Whether a function returns this register, which no instruction then needs to read.
+    pub fn returns(&self, slot: Slot) -> bool {
+        let mut results = self.functions.iter().flat_map(|function| &function.results);
+        results.any(|place| matches!(*place, Place::Register(result) if result == slot))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Function {
     /// Its index among the module's functions, which is what a pointer to it holds.
@@ -77,7 +85,7 @@ pub(crate) type Condition = (Slot, bool);
 pub(crate) struct Instruction {
     pub op: Op,
     pub guard: Option<Condition>,
-    /// The registers it reads and writes, for the checks around `wgmma`.
+    /// The registers it reads and writes, for the checks that follow values through them.
     pub reads: Box<[Slot]>,
     pub writes: Box<[Slot]>,
 }

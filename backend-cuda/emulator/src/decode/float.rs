@@ -39,7 +39,7 @@ impl Style {
 
     #[inline]
     pub fn read(self, format: Format, bits: u64) -> f64 {
-        format.decode(if self.flush { format.flush(bits) } else { bits })
+        format.decode(format.flush_if(self.flush, bits))
     }
 
     pub fn write(self, format: Format, mut real: Real) -> u64 {
@@ -51,7 +51,7 @@ impl Style {
             real = 1.0.into();
         }
         let bits = format.encode(real, self.rounding, self.finite);
-        if self.flush { format.flush(bits) } else { bits }
+        format.flush_if(self.flush, bits)
     }
 }
 
@@ -157,7 +157,7 @@ fn mixed_precision(d: &mut Decoder, narrow: Format, style: Style) -> Decoded<Op>
 pub(super) fn sign_and_class(d: &mut Decoder) -> Decoded<Op> {
     let ((ty, format), flush) = (float_type(d)?, d.flag("ftz"));
     let sign = format.sign_bit();
-    let read = move |bits| if flush { format.flush(bits) } else { bits };
+    let read = move |bits| format.flush_if(flush, bits);
     match d.name {
         "abs" => on_bits(d, ty, move |[a]| read(a) & !sign),
         "neg" => on_bits(d, ty, move |[a]| read(a) ^ sign),

@@ -128,7 +128,7 @@ fn float_combiner(
     format: Format,
     flush: bool,
 ) -> Option<impl Fn(u64, u64) -> u64> {
-    let flushed = move |bits| if flush { format.flush(bits) } else { bits };
+    let flushed = move |bits| format.flush_if(flush, bits);
     let combine = move |a, b| {
         let (a, b) = (format.decode(flushed(a)), format.decode(flushed(b)));
         let result = match reduction {

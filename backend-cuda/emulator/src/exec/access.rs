@@ -6,8 +6,7 @@ use super::{Machine, Run};
 use crate::error::Error;
 use crate::hazard::{Address, Hazard, HazardKind};
 use crate::memory::{Buffer, LOCAL_WINDOW, PARAM_WINDOW, Region, SHARED_WINDOW};
-use crate::program::Pointer;
-use crate::program::{Op, Place, Program, Slot, Transfer};
+use crate::program::{Op, Pointer, Program, Slot, Transfer};
 use crate::race::{Cause, Clock, Conflict, Event};
 use crate::types::{Lanes, Scope, Space, lanes};
 
@@ -81,9 +80,8 @@ fn first_unwritten_in_use(
         return buffer.first_unwritten(range);
     };
     let is_read = |slot: &Slot| {
-        let mut results = program.functions.iter().flat_map(|function| &function.results);
         program.code.iter().any(|instruction| instruction.reads.contains(slot))
-            || results.any(|place| matches!(place, Place::Register(result) if result == slot))
+            || program.returns(*slot)
     };
     registers.iter().zip(range.step_by(ty.bytes())).find_map(|(slot, start)| {
         let unwritten = buffer.first_unwritten(start..start + ty.bytes());

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::hazard::Hazard;
-use crate::program::{Op, Place, Program};
+use crate::program::{Op, Program};
 use crate::types::lanes;
 
 /// A load and the warp that ran it.
@@ -65,9 +65,8 @@ fn consumers(program: &Program, load: usize) -> Option<Vec<usize>> {
         instruction.reads.iter().for_each(|&slot| readers[slot].push(pc));
     }
     let (mut pending, mut found) = (program.code[load].writes.to_vec(), Vec::new());
-    let results = || program.functions.iter().flat_map(|function| &function.results);
     while let Some(slot) = pending.pop() {
-        if results().any(|place| matches!(*place, Place::Register(result) if result == slot)) {
+        if program.returns(slot) {
             return None;
         }
         for pc in std::mem::take(&mut readers[slot]) {

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::support::{BOTH_ENDS, Row, check, evaluate, noise, triples};
+use crate::support::{BOTH_ENDS, Row, check, check_words, evaluate, noise, triples};
 
 const FLOAT: (&str, fn(u64) -> f32) = ("float", |x| f32::from_bits(x as u32));
 const DOUBLE: (&str, fn(u64) -> f64) = ("double", f64::from_bits);
@@ -279,7 +279,5 @@ fn packed_halves() {
         ),
     ];
     let edges = [0x8000_0000, 0x3c00_0001, 0x7c00_7bff, 0x7e00_c100, 0x03ff_fc00];
-    check(("u32", |x| x as u32), rows, &triples(&edges, 500, noise(5)), &[90], |got, wanted| {
-        got == u64::from(wanted)
-    });
+    check_words(rows, &triples(&edges, 500, noise(5)), &[90]);
 }

@@ -1,6 +1,6 @@
 //! Integer instructions against Rust's own arithmetic.
 
-use crate::support::{BOTH_ENDS, Row, check, noise, triples};
+use crate::support::{BOTH_ENDS, Row, check, check_words, noise, triples};
 
 fn inputs() -> Vec<[u64; 3]> {
     let edges = [0, 1, 7, 31, 32, 0x80, 0x7fff_ffff, 0x8000_0000, 0xffff_ffff, 1 << 63, u64::MAX];
@@ -8,9 +8,7 @@ fn inputs() -> Vec<[u64; 3]> {
 }
 
 fn check_u32(rows: &[Row<u32, u32>], architectures: &[u32]) {
-    check(("u32", |x| x as u32), rows, &inputs(), architectures, |got, wanted| {
-        got == u64::from(wanted)
-    });
+    check_words(rows, &inputs(), architectures);
 }
 
 fn signed_byte(x: u32, i: u32) -> i32 {

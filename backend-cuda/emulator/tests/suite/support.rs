@@ -154,3 +154,9 @@ pub fn check<T: Copy + std::fmt::Debug, R: Copy + std::fmt::Debug>(
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
+
+/// [`check`] for rows that take and give exact words.
+pub fn check_words(rows: &[Row<u32, u32>], inputs: &[[u64; 3]], architectures: &[u32]) {
+    let agrees = |got: u64, wanted: u32| got == u64::from(wanted);
+    check(("u32", |x| x as u32), rows, inputs, architectures, agrees);
+}

@@ -1,13 +1,11 @@
 //! Shuffles, votes and barriers.
 
-use crate::support::{BOTH_ENDS, Row, check, clean, compile, launch, run};
+use crate::support::{BOTH_ENDS, Row, check_words, clean, compile, launch, run};
 
 /// Checks expressions of `a`, which is the lane's index times three.
 fn check_lanes(rows: &[Row<u32, u32>], architectures: &[u32]) {
     let inputs: Vec<_> = (0..32).map(|lane| [3 * lane, lane, 0]).collect();
-    check(("u32", |x| x as u32), rows, &inputs, architectures, |got, wanted| {
-        got == u64::from(wanted)
-    });
+    check_words(rows, &inputs, architectures);
 }
 
 #[test]
