@@ -36,8 +36,8 @@ pub fn prefetch_bytes<T>(start: *const T, bytes: usize) {
 }
 
 /// Fetches a line of `row`, which has `len` elements, such that its `parts` have come once `at`
-/// has run through those. With AVX-512 the row's quarters take turns, as on a Xeon four streams keep more
-/// lines in flight than one; on an EPYC with AVX2 they gain nothing.
+/// has run through those. With AVX-512 the row's quarters take turns, as on a Xeon four streams
+/// keep more lines in flight than one; on an EPYC with AVX2 they gain nothing.
 #[inline(always)]
 pub fn prefetch_row<I: Isa, T>(_: I, row: *const T, len: usize, parts: Range<usize>, at: usize) {
     let at = (len * parts.start + at * parts.len()) / crate::ROW_PARTS as usize;
@@ -58,7 +58,7 @@ pub fn prefetch_ahead<T>(address: *const T) {
 /// Writes `word` past the cache.
 ///
 /// # Safety
-/// `to` is aligned and writable, and this thread calls [`fence`] before another reads it.
+/// `to` is aligned and writable, and this thread drops a [`FenceOnDrop`] before another reads it.
 #[inline(always)]
 pub unsafe fn stream_word(to: *mut i64, word: i64) {
     // SAFETY: the caller's promise.
@@ -70,12 +70,16 @@ pub unsafe fn stream_word(to: *mut i64, word: i64) {
     }
 }
 
-/// Orders this thread's stores past the cache before its later stores.
-#[inline(always)]
-pub fn fence() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has this instruction.
-    unsafe {
-        std::arch::x86_64::_mm_sfence();
+/// Orders this thread's stores past the cache before its later stores, even if a block panics.
+pub struct FenceOnDrop;
+
+impl Drop for FenceOnDrop {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has this instruction.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
     }
 }

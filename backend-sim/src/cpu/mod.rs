@@ -21,7 +21,8 @@ mod transpose;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use cache::{fence, prefetch_ahead, prefetch_row};
+use cache::FenceOnDrop;
+pub use cache::{prefetch_ahead, prefetch_row};
 pub use dot::{Dot, Panels, Registers, Shape};
 pub use graph::run_graph;
 use grid::Grid;
@@ -114,13 +115,15 @@ use with_isa;
 impl Code {
     /// Compiles `P`.
     pub const fn new<P: Program>() -> Self {
+        /// # Safety
+        /// As for [`Program::block`].
         unsafe fn block<P: Program>(
             level: InstructionSet,
             launch: &Launch<'_>,
             axes: &BlockAxes,
             scratch: Scratch,
         ) {
-            // SAFETY: `Code::run` keeps the promises of `Program::block`.
+            // SAFETY: the caller's promise.
             with_isa!(level, |isa| unsafe { P::block(isa, launch, axes, scratch) });
         }
         Self {
@@ -132,10 +135,17 @@ impl Code {
         }
     }
 
+    /// The cut of each variable of `blocks`, and the launch's cycles.
+    fn cuts_and_cycles(&self, launch: &Launch<'_>) -> ([Cut; MAX_GRID_RANK], f64) {
+        let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
+        let cycles = (self.plan)(launch, &mut cuts);
+        (cuts, cycles)
+    }
+
     /// How a graph should cut `launch` for `threads`: between the blocks that it would have alone.
     pub fn division(&self, launch: &Launch<'_>, threads: usize) -> Division {
-        let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
-        let worth = ((self.plan)(launch, &mut cuts) / CYCLES_FOR_A_PIECE) as usize;
+        let (cuts, cycles) = self.cuts_and_cycles(launch);
+        let worth = (cycles / CYCLES_FOR_A_PIECE) as usize;
         // Equal numbers for each thread, and few enough to cost nothing.
         let pieces =
             if worth < threads { worth } else { worth.min(4 * threads) / threads * threads };
@@ -166,11 +176,9 @@ impl Code {
     /// # Safety
     /// As for [`run`](Self::run), with the workspace among the arguments.
     unsafe fn run_blocks(&self, launch: &Launch<'_>, threads: usize, level: InstructionSet) {
-        let mut cuts = [Cut { size: 1, granule: 0 }; MAX_GRID_RANK];
-        let cuts = &mut cuts[..self.order.places.len()];
-        let cycles = (self.plan)(launch, cuts);
+        let (cuts, cycles) = self.cuts_and_cycles(launch);
         let threads = threads.min((cycles / CYCLES_FOR_A_THREAD) as usize).max(1);
-        let grid = Grid::new(launch, cuts, self.order, threads);
+        let grid = Grid::new(launch, &cuts[..self.order.places.len()], self.order, threads);
         let blocks = grid.blocks();
         let threads = blocks.min(threads as u64);
 
@@ -178,16 +186,17 @@ impl Code {
         let run_from = |first: u64| first..first + (blocks - first).div_ceil(4 * threads);
         let taken = AtomicU64::new(0);
         let work = || {
+            let _fence = FenceOnDrop;
             Scratch::with(self.scratch_bytes, |scratch| {
                 let take = |first| (first < blocks).then(|| run_from(first).end);
                 while let Ok(first) = taken.fetch_update(Relaxed, Relaxed, take) {
                     for block in run_from(first) {
-                        // SAFETY: the caller's promise, and each block is taken once.
+                        // SAFETY: the caller's promise. Each block is taken once, and this thread
+                        // alone has the scratch.
                         unsafe { (self.block)(level, launch, &grid.axes(block), scratch) };
                     }
                 }
             });
-            fence();
         };
         match threads {
             0 => {}
