@@ -16,6 +16,9 @@ pub struct Fit {
 }
 
 impl Fit {
+    /// What every such launch allows: one element at a time, and no copy engine.
+    pub const NARROWEST: Self = Self { widths: Vec::new(), suits_copy_engine: false };
+
     /// The most elements of `tensor` that one thread may move at once.
     pub(crate) fn width(&self, tensor: ParamId) -> u32 {
         let widths = self.widths.iter().filter(|(of, _)| *of == tensor);

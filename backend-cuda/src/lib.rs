@@ -1,5 +1,7 @@
 //! Tilewright's CUDA emitter and runtime.
 //!
+//! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
+//!
 //! [`lower`] writes a scheduled kernel as CUDA C++, and says how to launch it:
 //!
 //! 1. `analysis` bounds the integers, finds what may be aligned, and gives each tile a `layout`.
@@ -7,10 +9,15 @@
 //! 3. [`CudaKernel::entry_for`] picks a path for each launch, and its [`Entry`] gives the source,
 //!    the grid and the parameters.
 //!
-//! With the `runtime` feature, `nvrtc` compiles that source. With the `device` feature, the module
-//! of that name runs it.
+//! With the `runtime` feature, `nvrtc` compiles that source, and `ahead` does so for a build script,
+//! whose modules are `precompiled`. With `device`, the module of that name runs them. With
+//! `c-launcher`, `c` writes them out for other languages.
 
+#[cfg(feature = "runtime")]
+pub mod ahead;
 mod analysis;
+#[cfg(feature = "c-launcher")]
+pub mod c;
 #[cfg(feature = "device")]
 pub mod device;
 mod emit;
@@ -19,6 +26,8 @@ mod launch;
 mod layout;
 #[cfg(feature = "runtime")]
 pub mod nvrtc;
+#[cfg(feature = "runtime")]
+pub mod precompiled;
 mod print_log;
 mod tensor_map;
 
@@ -28,3 +37,8 @@ pub use fit::Fit;
 pub use launch::{Arguments, CudaKernel, Entry, Path};
 pub use print_log::{PrintFormats, Printed, PrintedValue};
 pub use tensor_map::TensorMap;
+
+/// The environment variable by which a build script tells the macro of a kernel's precompiled code.
+pub fn precompiled_variable(kernel: &str) -> String {
+    format!("TILEWRIGHT_PRECOMPILED_{kernel}")
+}

@@ -55,3 +55,13 @@ impl BoxShape {
         Some(TensorMap { address, element_bytes, lengths, strides, tile, swizzle_bytes })
     }
 }
+
+/// The driver's `CUtensorMapDataType` and `CUtensorMapSwizzle`. A copy only moves bits, so the type
+/// is an unsigned one of the element's size.
+#[cfg(any(feature = "device", feature = "c-launcher"))]
+pub(crate) fn driver_codes(element_bytes: u64, swizzle_bytes: u32) -> (u32, u32) {
+    (
+        if element_bytes == 8 { 4 } else { element_bytes.ilog2() },
+        (swizzle_bytes / 16).max(1).ilog2(),
+    )
+}

@@ -1,4 +1,6 @@
 //! Tilewright's Rust emitter, CPU runtime and simulator.
+//!
+//! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
 
 #[cfg(feature = "runtime")]
 pub mod cpu;

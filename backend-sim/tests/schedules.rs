@@ -1,8 +1,6 @@
 //! What schedules make of a kernel on the CPU, seen through the plan and the generated Rust.
 
-use tilewright_ir::{
-    Definition, Diagnostic, Machine, Plan, Scheduled, Target, alternatives, check_written,
-};
+use tilewright_ir::{Definition, Plan, Scheduled, Target, alternatives, check_written};
 use tilewright_sim::emit;
 use tilewright_syntax::SourceFile;
 
@@ -28,10 +26,6 @@ fn softmax(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M, N>) {
     }
 }";
 
-fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    if scheduled.target.machine() == Machine::Cpu { emit::check(scheduled) } else { Ok(Vec::new()) }
-}
-
 fn parse(source: &str) -> Definition {
     SourceFile::read(source).unwrap().parse(0).unwrap().definition
 }
@@ -43,7 +37,7 @@ fn matmul(schedules: &[&str]) -> Definition {
 }
 
 fn ways(definition: &Definition, target: Target) -> Vec<Scheduled> {
-    alternatives(definition, &definition.variants[0], target, &backend).unwrap()
+    alternatives(definition, &definition.variants[0], target, &emit::check).unwrap()
 }
 
 fn steps(scheduled: &Scheduled) -> String {
@@ -54,7 +48,7 @@ fn steps(scheduled: &Scheduled) -> String {
 fn the_plan_says_what_each_step_does() {
     let steps = "target = cpu, when(M >= 64), tile(m = 192, k = 256), stage(b), prefetch(b), \
                  register_tile(m = 4, n = 24), unroll(k = 2), reorder(n, m), group(n = 2)";
-    insta::assert_snapshot!(Plan::new(&matmul(&[steps]), Target::CPU, &backend));
+    insta::assert_snapshot!(Plan::new(&matmul(&[steps]), Target::CPU, &emit::check));
 }
 
 #[test]
@@ -88,9 +82,9 @@ fn the_nearest_target_wins_and_then_the_first_match() {
 #[test]
 fn a_schedule_that_does_not_fit_a_later_target_gives_way() {
     let definition = matmul(&["target = sm_80, tile(m = 128, n = 128, k = 128), stage(a, b)"]);
-    assert_eq!(check_written(&definition, &backend), Ok(()));
+    assert_eq!(check_written(&definition, &emit::check), Ok(()));
     assert!(ways(&definition, Target::RTX_3090).iter().all(|way| way.written_at.is_none()));
-    let plan = Plan::new(&definition, Target::RTX_3090, &backend).to_string();
+    let plan = Plan::new(&definition, Target::RTX_3090, &emit::check).to_string();
     assert!(
         plan.contains("The schedule on line 2 is not used here: the staged tiles need 128 KiB"),
         "{plan}"
@@ -124,7 +118,7 @@ fn each_step_refuses_what_it_cannot_do() {
         ("warps(m = 2)", "`warps` means nothing on cpu"),
     ] {
         let refusal =
-            check_written(&matmul(&[&format!("target = cpu, {steps}")]), &backend).unwrap_err();
+            check_written(&matmul(&[&format!("target = cpu, {steps}")]), &emit::check).unwrap_err();
         assert!(refusal.message.contains(expected) && refusal.help.is_some(), "{steps}: {refusal}");
     }
 }

@@ -1,19 +1,18 @@
 //! `cargo tilewright` with two steps that are not on the menu:
 //!
 //! ```sh
-//! cargo run --example own_steps -- tune examples/kernels/src/softmaxes.rs online_softmax \
-//!     --target a100 --set M=4096,N=5120
+//! cargo run --example own_steps --features unstable-ir -- tune \
+//!     examples/kernels/src/softmaxes.rs online_softmax --target a100 --set M=4096,N=5120
 //! ```
 
 use std::process::ExitCode;
 
-use cargo_tilewright::OwnStep;
-use cargo_tilewright::ir::{DType, Kernel, Literal, MapOp, Op, Target, Type};
+use cargo_tilewright::ir::{DType, Kernel, Literal, MapOp, Op, Type};
+use cargo_tilewright::{OwnStep, Subject};
 
 /// The menu offers no tile sizes that are multiples of five.
-fn fifths(kernel: &Kernel, _: Target) -> Vec<String> {
-    let Some((_, innermost)) = kernel.loops().pop() else { return Vec::new() };
-    let name = kernel.loop_name(innermost.var);
+fn fifths(subject: &Subject<'_>) -> Vec<String> {
+    let Some(name) = subject.loops().pop() else { return Vec::new() };
     [640, 1280, 2560].map(|size| format!("tile({name} = {size})")).into()
 }
 

@@ -26,6 +26,9 @@ pub struct EmitArgs {
     /// Write to this file
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
+    /// With `--as c`, keep each instruction's line of Rust, for profilers
+    #[arg(long)]
+    line_info: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -35,10 +38,12 @@ enum Format {
     Cuda,
     Ptx,
     Cubin,
+    /// A C launcher with the compiled code in it, and its header beside it
+    C,
 }
 
 pub fn run(arguments: &EmitArgs, as_json: bool) -> Result<Report, Failure> {
-    let EmitArgs { kernel, format, output } = arguments;
+    let EmitArgs { kernel, format, output, .. } = arguments;
     let name =
         format.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
     let default =
@@ -47,7 +52,7 @@ pub fn run(arguments: &EmitArgs, as_json: bool) -> Result<Report, Failure> {
     let exists = match format {
         Format::Ir => true,
         Format::Rust => target.machine() == tilewright_ir::Machine::Cpu,
-        Format::Cuda | Format::Ptx | Format::Cubin => target.gpu().is_some(),
+        _ => target.gpu().is_some(),
     };
     if !exists {
         let example = default.name();
@@ -56,19 +61,27 @@ pub fn run(arguments: &EmitArgs, as_json: bool) -> Result<Report, Failure> {
     if *format == Format::Cubin && output.is_none() && (as_json || stdout().is_terminal()) {
         return Err("a cubin is binary; name a file for it with `-o PATH`".to_owned().into());
     }
-    let code = generate(&Selection::new(kernel, default)?, *format)?;
+    let selection = Selection::new(kernel, default)?;
+    let (code, header) = generate(&selection, arguments)?;
     let mut json = json!({ "format": name, "target": target.name(), "bytes": code.len() });
     let Some(path) = output else {
         json["code"] = String::from_utf8_lossy(&code).into();
         return Ok(Report::new(code, json));
     };
     write(path, &code, &kernel.file)?;
+    if let Some((path, text)) = header {
+        write(&path, text.as_bytes(), &kernel.file)?;
+        json["header"] = path.to_string_lossy().into();
+    }
     json["path"] = path.to_string_lossy().into();
     Ok(Report::new("", json))
 }
 
-fn generate(selection: &Selection, format: Format) -> Result<Vec<u8>, Failure> {
-    let programs = selection.programs()?;
+/// The code, and any header with its path.
+type Generated = (Vec<u8>, Option<(PathBuf, String)>);
+
+fn generate(selection: &Selection, arguments: &EmitArgs) -> Result<Generated, Failure> {
+    let (programs, format) = (selection.programs()?, arguments.format);
     let titled =
         programs.iter().map(|&(variant, scheduled)| (title(variant, scheduled), scheduled));
     let pieces: Vec<String> = match format {
@@ -93,10 +106,29 @@ fn generate(selection: &Selection, format: Format) -> Result<Vec<u8>, Failure> {
             let compiled = Nvrtc::for_architecture(architecture)
                 .and_then(|nvrtc| nvrtc.compile(&name, &source, architecture))
                 .map_err(|error| error.to_string())?;
-            return Ok(if format == Format::Ptx { compiled.ptx.into() } else { compiled.cubin });
+            return Ok((
+                if format == Format::Ptx { compiled.ptx.into() } else { compiled.cubin },
+                None,
+            ));
         }
+        Format::C => return c(selection, arguments),
     };
-    Ok(pieces.join("\n").into())
+    Ok((pieces.join("\n").into(), None))
+}
+
+fn c(selection: &Selection, arguments: &EmitArgs) -> Result<Generated, Failure> {
+    let source = arguments.output.as_ref().filter(|it| it.extension().is_some_and(|it| it == "c"));
+    let advice = "`--as c` writes two files; give `-o NAME.c`, and `NAME.h` goes beside it";
+    let header = source.ok_or(advice.to_owned())?.with_extension("h");
+    let variants = Vec::from_iter(selection.variants.iter().map(|(variant, _)| variant));
+    let launcher = tilewright_cuda::c::launcher(
+        &selection.source.definition,
+        &variants,
+        selection.target,
+        &header.file_name().unwrap_or_default().to_string_lossy(),
+        arguments.line_info,
+    )?;
+    Ok((launcher.source.into(), Some((header, launcher.header))))
 }
 
 /// One translation unit: the one program that is left, or else every program of the variants.

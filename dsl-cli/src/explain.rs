@@ -7,9 +7,10 @@ use tilewright_cuda::nvrtc::Nvrtc;
 use tilewright_ir::{
     Definition, Diagnostic, Machine, Plan, Schedule, Scheduled, Target, Variant, apply, words,
 };
+use tilewright_model::backend;
 
 use crate::output::{Failure, Report};
-use crate::selection::{KernelArgs, Selection, backend, guards, title};
+use crate::selection::{KernelArgs, Selection, guards, title};
 
 /// The IR at one point on its way through a schedule.
 struct Stage {

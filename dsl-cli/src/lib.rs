@@ -3,7 +3,8 @@
 //! Each command is one module that gives a `Report` or a `Failure`. Both have a form for
 //! people and one for scripts, and `output` prints the one that was asked for.
 //!
-//! As a library, it lets you build the same program with [steps of your own](OwnStep).
+//! As a library, it lets you build the same program with [steps of your own](OwnStep). The
+//! feature `unstable-ir` adds steps that rewrite the IR, which may change in any release.
 
 mod compare;
 mod doctor;
@@ -27,12 +28,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-/// The IR that an [`OwnStep`] sees. It may change in any release.
+/// The IR that an [`OwnStep`] may rewrite. **It may change in any release.**
+#[cfg(feature = "unstable-ir")]
 pub use tilewright_ir as ir;
+pub use tilewright_ir::Target;
 
 use crate::output::{Failure, Report};
 use crate::selection::KernelArgs;
-pub use crate::tune::OwnStep;
+pub use crate::tune::{OwnStep, Subject};
 
 /// The parser's limits assume a stack as large as rustc's, which a main thread may lack.
 const STACK_BYTES: usize = 16 << 20;

@@ -9,7 +9,7 @@ use tilewright_model::{Alternative, Counters, Occupancy, Profile};
 
 use crate::emit::write;
 use crate::output::{Failure, Report};
-use crate::selection::{KernelArgs, Selection, backend};
+use crate::selection::{KernelArgs, Selection};
 
 #[derive(Args)]
 pub struct ProfileArgs {
@@ -26,7 +26,7 @@ pub struct ProfileArgs {
 pub fn run(arguments: &ProfileArgs) -> Result<Report, Failure> {
     let selection = Selection::new(&arguments.kernel, Target::CPU)?;
     let (source, (variant, scheduled, problem)) = (&selection.source, selection.launch()?);
-    let profile = Profile::new(&source.definition, variant, scheduled, &problem, &backend)
+    let profile = Profile::new(&source.definition, variant, scheduled, &problem)
         .map_err(|refusal| source.failure(&refusal))?
         .with_source(source.text());
     if let Some(path) = &arguments.html {

@@ -3,10 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tilewright_ir::{
-    Diagnostic, Machine, Scheduled, Target, Variant, alternatives, check_written, words,
-};
-use tilewright_model::Problem;
+use tilewright_ir::{Diagnostic, Scheduled, Target, Variant, alternatives, check_written, words};
+use tilewright_model::{Problem, backend};
 
 use crate::output::Failure;
 use crate::settings::Settings;
@@ -101,14 +99,6 @@ fn possible(all: Vec<Scheduled>, settings: &Settings) -> Vec<Scheduled> {
         }
     }
     possible
-}
-
-/// Asks the backend that generates code for a schedule's target whether it can.
-pub fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    match scheduled.target.machine() {
-        Machine::Cpu => tilewright_sim::emit::check(scheduled),
-        _ => tilewright_cuda::check(scheduled),
-    }
 }
 
 /// Which program this is, such as "`matmul` on cpu, with T = f32, when M >= 384".

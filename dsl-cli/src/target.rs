@@ -17,9 +17,8 @@ pub enum TargetArg {
 
 impl TargetArg {
     pub fn parse(name: &str) -> Result<Self, String> {
-        let architecture = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
         let is_path = name.contains(['.', '/', '\\']) || Path::new(name).is_file();
-        match Target::from_name(name).or_else(|| Target::of_architecture(architecture?)) {
+        match Target::from_name_or_architecture(name) {
             Some(target) => Ok(Self::BuiltIn(target)),
             None if is_path => Ok(Self::File(name.into())),
             None => Err(format!(

@@ -17,6 +17,19 @@ pub enum Slope {
 }
 
 impl Kernel {
+    /// Whether it has a `println!`.
+    pub fn prints(&self) -> bool {
+        self.ops().any(|op| matches!(op, Op::Print(_)))
+    }
+
+    /// The positions that one iteration of a loop covers, in a scheduled kernel.
+    pub fn step(&self, var: LoopVar) -> u64 {
+        match var {
+            LoopVar::Range(_) => 1,
+            LoopVar::Tiles(axis) => self.size(axis),
+        }
+    }
+
     /// How the `i64` value `index` changes along `axis`.
     pub fn slope(&self, index: ValueId, axis: AxisId) -> Slope {
         self.slope_within(index, axis, &mut 256)

@@ -102,6 +102,14 @@ impl Definition {
 }
 
 impl Variant {
+    /// The type of each generic element, as a launch names them.
+    pub fn types(&self) -> impl Iterator<Item = DType> {
+        self.bindings.iter().filter_map(|(_, binding)| match binding {
+            Binding::Type(dtype) => Some(*dtype),
+            Binding::Extent(_) => None,
+        })
+    }
+
     /// Its bindings, such as `T = f16, D = 64`; empty for a kernel with one plain variant.
     pub fn label(&self) -> String {
         let bindings = self.bindings.iter().map(|(name, value)| format!("{name} = {value}"));

@@ -1,5 +1,7 @@
 //! The tile IR of Tilewright, with its proofs, steps, targets and plans.
 //!
+//! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
+//!
 //! A [`Definition`] is all that one `#[kernel]` says: a [`Kernel`] for each variant, and the
 //! schedules as written. This crate knows nothing of Rust's syntax or of any array library.
 

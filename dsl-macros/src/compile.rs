@@ -1,8 +1,8 @@
 //! Checks a kernel's schedules, and derives what its expansion embeds.
 
 use tilewright_ir::{
-    Definition, Diagnostic, Machine, Plan, ScheduleTarget, Scheduled, Target, alternatives,
-    check_written, words,
+    Definition, Diagnostic, Plan, ScheduleTarget, Scheduled, Target, alternatives, check_written,
+    words,
 };
 
 /// A kernel whose schedules all fit.
@@ -34,11 +34,7 @@ fn built_in(named: &ScheduleTarget) -> Option<Target> {
     }
 }
 
-/// Asks the backend that generates code for a schedule's target whether it can.
+/// As the model's `backend`, whose crate would bring the runtime into the macro's build.
 fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    match scheduled.target.machine() {
-        Machine::Cpu => tilewright_sim::emit::check(scheduled),
-        Machine::Gpu(_) => tilewright_cuda::check(scheduled),
-        Machine::Trainium => Ok(Vec::new()),
-    }
+    Ok([tilewright_sim::emit::check(scheduled)?, tilewright_cuda::check(scheduled)?].concat())
 }

@@ -7,7 +7,8 @@ use tilewright_ir::Expr;
 use tilewright_syntax::{Parsed, ParsedKernel, ParsedModule};
 
 use crate::compile::{Compiled, compile};
-use crate::interface::{Interface, Param, generated, tilewright};
+use crate::interface::{Interface, Param, generated};
+use crate::surroundings::{self, tilewright};
 use crate::written;
 
 const ERRORS: &str = " # Errors\n\n If the arguments do not fit the kernel's signature, in which \
@@ -135,6 +136,7 @@ impl<'a> Expansion<'a> {
         let docs = format!(" The reference, the plan and the source of `{}`.", definition.name);
         let (bytes, references) =
             (Literal::byte_string(&definition.to_bytes()), self.references(body_home));
+        let precompiled = surroundings::precompiled(&definition.name);
         let ((cpu_modules, on_cpu), allowed) = (self.cpu_code(), written::allowed_lints());
         quote! {
             #[doc = #docs]
@@ -155,11 +157,18 @@ impl<'a> Expansion<'a> {
                     __PROGRAM.cuda_source(target)
                 }
 
+                /// The first GPU if it can run this kernel, through NVRTC or precompiled code, and
+                /// otherwise the CPU.
+                #[must_use]
+                pub fn best_device() -> ::std::boxed::Box<dyn #tilewright::Device> {
+                    __PROGRAM.best_device()
+                }
+
                 #cpu_modules
 
                 pub(super) static __PROGRAM: #tilewright::__private::Program =
                     // SAFETY: the parser has proven this definition, and the code is for it.
-                    unsafe { #tilewright::__private::Program::new(#bytes, #on_cpu) };
+                    unsafe { #tilewright::__private::Program::new(#bytes, #on_cpu, #precompiled) };
             }
         }
     }

@@ -9,10 +9,7 @@ use syn::{
     WherePredicate,
 };
 
-/// The path of the crate that generated code calls.
-pub(crate) fn tilewright() -> TokenStream {
-    quote!(::tilewright)
-}
+use crate::surroundings::tilewright;
 
 /// `name` where the user wrote it, but as the macro's own, so that no lint blames the user twice.
 pub(crate) fn generated(name: &Ident) -> Ident {

@@ -8,6 +8,7 @@ mod compile;
 mod expand;
 mod interface;
 mod stub;
+mod surroundings;
 mod written;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,8 +18,8 @@ use proc_macro2::{Span, TokenStream};
 /// Compiles a function, or each `#[kernel]` function of a module, as a tile kernel.
 ///
 /// The function becomes one that takes a device and then its own arguments, and returns a
-/// `Result`. A module of the same name holds `reference`, `reference_with`, `plan` and
-/// `cuda_source`.
+/// `Result`. A module of the same name holds `reference`, `reference_with`, `plan`, `cuda_source`
+/// and `best_device`.
 ///
 /// | Option | Meaning |
 /// | --- | --- |

@@ -9,7 +9,8 @@ use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Expr, ExprForLoop, Ident, Item, ItemFn, Pat, PatIdent, parse_quote};
 
-use crate::interface::{Interface, Param, tilewright};
+use crate::interface::{Interface, Param};
+use crate::surroundings::tilewright;
 
 /// Clippy's advice cannot be followed in generated code, nor in a body, which has no `try_from`, no
 /// iterator and no `impl` to follow it with.

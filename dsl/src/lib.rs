@@ -32,6 +32,14 @@
 //!
 //! [`language`] has what a body is written with, and [`kernel`] the attribute's options. A kernel
 //! runs on any [`Device`].
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `cuda`, on by default | `Cuda`, real and emulated. Building it needs no GPU and no toolkit. |
+//! | `cudarc` | Launches on the streams and buffers of cudarc 0.19, whose own features you choose. |
+//!
+//! All that this documentation shows stays in later releases. What it hides does not, and neither
+//! does the wording of plans, profiles and messages. Only this crate implements its traits.
 
 mod error;
 mod host;
@@ -45,12 +53,16 @@ pub use host::{
     Cpu, Device, DeviceMemory, DeviceTensor, DeviceView, DeviceViewMut, Graph, HasRank, Input,
     Output, Recorder, Scalar, Sim,
 };
+#[cfg(feature = "cudarc")]
+pub use host::{CudarcView, CudarcViewMut};
 pub use language::{
     Element, Float, Integer, Number, Position, Tensor, Tile, TileAxis, blocks, full, tiles, whole,
 };
 pub use ndarray;
 #[cfg(feature = "cuda")]
-pub use tilewright_cuda::device::{Card, Counters, InstructionKind, LineCounters, Traffic};
+pub use tilewright_cuda::device::{
+    Card, Counters, InstructionKind, LineCounters, Location, SourceLine, Traffic,
+};
 pub use tilewright_ir::{Plan, Target, TargetError};
 pub use tilewright_macros::{kernel, schedule};
 pub use tilewright_model::{GraphProfile, Profile};

@@ -16,7 +16,8 @@ pub enum Runner {
 /// Every runner that needs nothing but this processor.
 pub fn runners() -> Vec<Runner> {
     let mut all = vec![Runner::Reference];
-    let levels = InstructionSet::ALL.into_iter().filter(|&level| level <= InstructionSet::best());
+    let levels =
+        InstructionSet::ALL.iter().copied().filter(|&level| level <= InstructionSet::best());
     // An odd count, whatever the machine has, so that blocks never share out evenly.
     all.extend(
         levels.map(|level| Runner::on(Cpu::new().with_threads(3).with_instruction_set(level))),

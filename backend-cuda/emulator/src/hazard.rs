@@ -54,6 +54,7 @@ impl fmt::Display for HazardKind {
 /// A line of the program that the PTX was compiled from, as `.loc` and `.file` give it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub struct SourceLine {
     /// The file's name.
     pub file: String,
@@ -70,6 +71,7 @@ impl fmt::Display for SourceLine {
 /// An instruction, and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub struct Location {
     /// The line of the PTX, from 1.
     pub ptx_line: u32,

@@ -1,5 +1,7 @@
 //! A PTX emulator that finds races.
 //!
+//! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
+//!
 //! It runs the PTX that NVRTC, Triton or any other compiler makes, on the CPU, and is stricter
 //! than a GPU: the first race, missing wait, stray access or divergent barrier stops the kernel
 //! with a [`Hazard`]. A launch that ends well returns its [`Counters`].

@@ -79,9 +79,6 @@ impl<'a> Facts<'a> {
 
     /// From one value of `var` to the next.
     pub fn step(&self, var: LoopVar) -> u32 {
-        match var {
-            LoopVar::Range(_) => 1,
-            LoopVar::Tiles(axis) => self.size(axis),
-        }
+        self.kernel.step(var) as u32
     }
 }

@@ -28,9 +28,7 @@ impl Card {
     /// newest. For an architecture that is built in, that is its own.
     pub(super) fn target(&self) -> Result<Target> {
         let runs = |gpu: &Gpu| {
-            gpu.architecture <= self.architecture
-                && gpu.shared_per_block <= self.shared_per_block
-                && (gpu.architecture != HOPPER || self.architecture == HOPPER)
+            self.runs(gpu.architecture) && gpu.shared_per_block <= self.shared_per_block
         };
         let suited = Target::ALL.iter().filter_map(|&it| Some((it, it.gpu().filter(runs)?)));
         let best = suited.max_by_key(|(_, gpu)| (gpu.shared_per_block, gpu.architecture));
@@ -42,6 +40,12 @@ impl Card {
                 Target::GTX_1080
             ))
         })
+    }
+
+    /// Whether it has every instruction of `architecture`. Some of Hopper's are gone after it.
+    pub(super) fn runs(&self, architecture: u32) -> bool {
+        architecture == self.architecture
+            || architecture < self.architecture && architecture != HOPPER
     }
 
     /// The best NVRTC that knows the card. A driver loads no code from a later major version.

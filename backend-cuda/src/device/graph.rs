@@ -8,7 +8,7 @@ use tilewright_ir::{Arg, Definition, Launch, Piece, Scheduled, Wait, register_li
 use super::driver::Grid;
 use super::kernels::{Function, Lowered};
 use super::print_log::{PrintLog, Printer};
-use super::{Buffer, DeviceError, Gpu, Result, Stream};
+use super::{Buffer, DeviceError, Result, Stream};
 use crate::emit::graph as kernel;
 use crate::{Arguments, Entry, Fit};
 
@@ -97,11 +97,11 @@ impl Graph {
         launches: &[GraphLaunch<'_>],
         pieces: &[Piece],
     ) -> Result<Self> {
-        let Gpu { driver, card, kernels, .. } = &**stream.gpu();
+        let gpu = stream.gpu();
         let (mut members, mut kinds) = (Vec::new(), Vec::<(*const Scheduled, Option<Fit>)>::new());
         let (mut placed, mut values, mut grids) = (Vec::new(), Vec::new(), Vec::new());
         for call in launches {
-            let lowered = kernels.lower(call.definition, call.scheduled)?;
+            let lowered = gpu.kernels.lower(call.definition, call.scheduled)?;
             let log =
                 lowered.code.prints().map(|formats| PrintLog::new(stream, formats)).transpose()?;
             let workspace = Self::workspace(stream, call)?;
@@ -136,13 +136,7 @@ impl Graph {
         // The first word also passes each share's number round the block.
         let shared_bytes = members.iter().map(Entry::shared_bytes).fold(4, u32::max);
         let source = kernel::source(&members, threads);
-        let function = kernels.load_shared(
-            &**driver,
-            card.architecture,
-            source,
-            kernel::NAME,
-            shared_bytes,
-        )?;
+        let function = gpu.graph_function(source, kernel::NAME, shared_bytes)?;
 
         let [shares, piece_rows, waits] = tables(pieces, &placed, &members, &grids)?;
         let counters = pieces.len() + launches.len();

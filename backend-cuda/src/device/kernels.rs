@@ -5,18 +5,16 @@ use std::sync::{Arc, Mutex};
 
 use tilewright_ir::{Definition, Launch, Scheduled};
 
-use super::cache::DiskCache;
-use super::driver::{Driver, FunctionId};
-use super::{DeviceError, Result, lock};
-use crate::nvrtc::Nvrtc;
+use super::driver::FunctionId;
+use super::{DeviceError, Gpu, Job, Result, lock};
+use crate::nvrtc::{Compiled, DiskCache};
 use crate::{CudaKernel, Entry, Fit, lower, lower_fitted};
 
+#[derive(Default)]
 pub(super) struct Kernels {
-    compiler: &'static Nvrtc,
-    disk: DiskCache,
     /// By the address of the schedule, so that a launch hashes no source.
     lowered: Mutex<HashMap<usize, Arc<Lowered>>>,
-    by_source: Mutex<HashMap<String, Function>>,
+    graphs: Mutex<HashMap<String, Function>>,
 }
 
 /// One schedule as CUDA C++.
@@ -42,9 +40,16 @@ impl Loadable {
 }
 
 impl Lowered {
-    /// The fastest entry point that can run `launch`.
-    pub fn entry_for(&self, definition: &Definition, launch: &Launch<'_>) -> Arc<Loadable> {
+    /// The fastest entry point that can run `launch`. Unless it `can_compile`, only one that a build
+    /// script makes.
+    pub fn entry_for(
+        &self,
+        definition: &Definition,
+        launch: &Launch<'_>,
+        can_compile: impl FnOnce() -> bool,
+    ) -> Arc<Loadable> {
         let fitted = self.code.fit(launch).and_then(|fit| {
+            let fit = if can_compile() { fit } else { Fit::NARROWEST };
             let mut known = lock(&self.fitted);
             if !known.iter().any(|(other, _)| *other == fit) {
                 let entry = lower_fitted(definition, &self.scheduled, &fit).map(Loadable::new);
@@ -69,19 +74,6 @@ pub(super) struct Function {
 }
 
 impl Kernels {
-    pub fn new(compiler: &'static Nvrtc) -> Self {
-        Self {
-            compiler,
-            disk: DiskCache::from_environment(),
-            lowered: Mutex::default(),
-            by_source: Mutex::default(),
-        }
-    }
-
-    pub fn compiler(&self) -> &Nvrtc {
-        self.compiler
-    }
-
     pub fn lower(
         &self,
         definition: &Definition,
@@ -98,50 +90,58 @@ impl Kernels {
             Lowered { code, entries, fitted: Mutex::default(), scheduled: Arc::clone(scheduled) };
         Ok(Arc::clone(lock(&self.lowered).entry(key).or_insert(Arc::new(lowered))))
     }
+}
 
-    /// Loads an entry point. Threads that want the same one wait for the first.
-    pub fn function(
-        &self,
-        driver: &dyn Driver,
-        architecture: u32,
-        Loadable { entry, function }: &Loadable,
-    ) -> Result<Function> {
-        let mut loaded = lock(function);
+impl Gpu {
+    /// Loads one of the job's entry points. Threads that want the same one wait for the first.
+    pub(super) fn function(&self, job: &Job<'_>, loadable: &Loadable) -> Result<Function> {
+        let mut loaded = lock(&loadable.function);
         if let Some(function) = *loaded {
             return Ok(function);
         }
-        let (source, name) = (entry.source(), entry.name());
-        Ok(*loaded.insert(self.load(driver, architecture, &source, name, entry.shared_bytes())?))
+        Ok(*loaded.insert(self.find_or_compile(job, &loadable.entry)?))
     }
 
-    /// Compiles `source`, and loads its entry point `name`.
-    pub fn load(
-        &self,
-        driver: &dyn Driver,
-        architecture: u32,
-        source: &str,
-        name: &str,
-        shared_bytes: u32,
-    ) -> Result<Function> {
-        let compiled = self.disk.compile(self.compiler, source, architecture)?;
-        let registers = compiled.resources(name).map_or(u8::MAX.into(), |it| it.registers);
-        Ok(Function { id: driver.load(&compiled, name, shared_bytes)?, registers })
+    fn find_or_compile(&self, job: &Job<'_>, entry: &Entry) -> Result<Function> {
+        let (source, target) = (entry.source(), job.scheduled.target);
+        let load = |compiled: Compiled| self.load(&compiled, entry.name(), entry.shared_bytes());
+        let precompiled = || job.precompiled.find(target, &source).map(load);
+        // NVRTC serves another architecture better, and tells the emulator the lines of Rust.
+        let is_ideal = self.card.driver_version.is_some()
+            && target.gpu().is_some_and(|gpu| gpu.architecture == self.card.architecture);
+        if is_ideal && let Some(Ok(function)) = precompiled() {
+            return Ok(function);
+        }
+        let Err(absence) = self.compiler() else { return load(self.compile(&source)?) };
+        precompiled().unwrap_or_else(|| {
+            let reason = job.precompiled.why_lacking(target, &self.card.name);
+            Err(DeviceError::Unusable(format!("{reason}{absence}")))
+        })
     }
 
-    /// As [`load`](Self::load), for a graph's kernel, which later graphs of the same calls share.
-    pub fn load_shared(
+    fn compile(&self, source: &str) -> Result<Compiled> {
+        let compiler = self.compiler()?;
+        let options = compiler.options(self.card.architecture);
+        Ok(DiskCache::from_environment().compile(compiler, source, &options)?)
+    }
+
+    fn load(&self, compiled: &Compiled, name: &str, shared_bytes: u32) -> Result<Function> {
+        let id = self.driver.load(compiled, name, shared_bytes)?;
+        Ok(Function { id, registers: compiled.registers(name) })
+    }
+
+    /// Loads a graph's kernel, which later graphs of the same calls share.
+    pub(super) fn graph_function(
         &self,
-        driver: &dyn Driver,
-        architecture: u32,
         source: String,
         name: &str,
         shared_bytes: u32,
     ) -> Result<Function> {
-        if let Some(&known) = lock(&self.by_source).get(&source) {
-            return Ok(known);
+        let mut known = lock(&self.kernels.graphs);
+        if let Some(&function) = known.get(&source) {
+            return Ok(function);
         }
-        let function = self.load(driver, architecture, &source, name, shared_bytes)?;
-        lock(&self.by_source).insert(source, function);
-        Ok(function)
+        let function = self.load(&self.compile(&source)?, name, shared_bytes)?;
+        Ok(*known.entry(source).or_insert(function))
     }
 }

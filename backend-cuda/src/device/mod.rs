@@ -4,7 +4,6 @@
 //! [`Stream`] queues launches and stages the host's arrays, and a [`Buffer`] owns device memory.
 
 mod buffer;
-mod cache;
 mod card;
 mod driver;
 mod error;
@@ -16,21 +15,23 @@ mod staging;
 mod stream;
 mod workspace;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use buffer::Buffer;
-pub use cache::CACHE_VARIABLE;
 pub use card::Card;
 use driver::{Driver, Emulated, Real};
 pub use error::DeviceError;
 pub use graph::{Graph, GraphLaunch};
 use kernels::{Function, Kernels};
 use ordering::Ordering;
-pub use stream::{Job, Operand, Stream};
-pub use tilewright_emulator::{Counters, InstructionKind, LineCounters, Traffic};
-use tilewright_ir::Target;
+pub use stream::{Job, Operand, Owner, Stream};
+pub use tilewright_emulator::{
+    Counters, InstructionKind, LineCounters, Location, SourceLine, Traffic,
+};
+use tilewright_ir::{Definition, Target};
 
 use crate::nvrtc::Nvrtc;
+use crate::precompiled::Precompiled;
 
 /// The warp instructions after which the emulator stops a kernel, unless told otherwise.
 pub const DEFAULT_BUDGET: u64 = tilewright_emulator::Launch::DEFAULT_BUDGET;
@@ -42,6 +43,8 @@ pub struct Gpu {
     driver: Box<dyn Driver>,
     card: Card,
     target: Target,
+    /// Looked for only when something needs it.
+    compiler: OnceLock<Result<&'static Nvrtc>>,
     kernels: Kernels,
     ordering: Ordering,
 }
@@ -53,6 +56,17 @@ impl Gpu {
         Self::new(Box::new(driver), card)
     }
 
+    /// The card of someone else's context.
+    ///
+    /// # Safety
+    ///
+    /// `context` must be a `CUcontext` that outlives the result.
+    pub unsafe fn in_context(context: usize) -> Result<Arc<Self>> {
+        // SAFETY: the caller's promise.
+        let (driver, card) = unsafe { Real::adopt(context) }?;
+        Self::new(Box::new(driver), card)
+    }
+
     /// An emulated card of the kind that `target` names.
     pub fn emulated(target: Target) -> Result<Arc<Self>> {
         let (driver, card) = Emulated::open(target)?;
@@ -60,8 +74,8 @@ impl Gpu {
     }
 
     fn new(driver: Box<dyn Driver>, card: Card) -> Result<Arc<Self>> {
-        let (target, kernels) = (card.target()?, Kernels::new(card.compiler()?));
-        Ok(Arc::new(Self { driver, card, target, kernels, ordering: Ordering::default() }))
+        let (target, (compiler, kernels, ordering)) = (card.target()?, Default::default());
+        Ok(Arc::new(Self { driver, card, target, compiler, kernels, ordering }))
     }
 
     /// The blocks of `function` that the whole card holds at once; at least one on each core.
@@ -82,9 +96,29 @@ impl Gpu {
         self.target
     }
 
+    /// The target whose schedule a kernel runs: its own, unless only the `precompiled` code of an
+    /// older one can be had.
+    pub fn target_for(&self, precompiled: Precompiled<'_>) -> Target {
+        let runnable = precompiled.targets().filter(|&(target, shared_bytes)| {
+            shared_bytes <= self.card.shared_per_block
+                && target.gpu().is_some_and(|gpu| self.card.runs(gpu.architecture))
+        });
+        let newest = runnable
+            .max_by_key(|&(it, _)| (it == self.target, it.gpu().map(|gpu| gpu.architecture)));
+        match newest {
+            Some((target, _)) if target != self.target && self.compiler().is_err() => target,
+            _ => self.target,
+        }
+    }
+
+    /// Whether it has or can make code for every launch of a kernel.
+    pub fn can_run(&self, definition: &Definition, precompiled: Precompiled<'_>) -> bool {
+        precompiled.covers(definition, self.target_for(precompiled)) || self.compiler().is_ok()
+    }
+
     /// The NVRTC that compiles for it.
-    pub fn compiler(&self) -> &Nvrtc {
-        self.kernels.compiler()
+    pub fn compiler(&self) -> Result<&'static Nvrtc> {
+        self.compiler.get_or_init(|| self.card.compiler()).clone()
     }
 }
 

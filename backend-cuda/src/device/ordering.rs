@@ -38,7 +38,7 @@ impl Ordering {
         else {
             return Ok(());
         };
-        let is_other = |user: &&Arc<Stream>| !Arc::ptr_eq(user, stream);
+        let is_other = |user: &&Arc<Stream>| user.id != stream.id;
         let mut earlier = users.readers.iter().chain(slice::from_ref(&users.writer));
         if writes {
             earlier.filter(is_other).try_for_each(|other| stream.wait_for(other))?;

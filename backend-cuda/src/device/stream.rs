@@ -1,5 +1,6 @@
 //! A queue of launches and copies.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use tilewright_ir::{Arg, Definition, Launch, Scheduled};
@@ -8,12 +9,18 @@ use super::driver::{Grid, StreamId};
 use super::print_log::{PrintLog, Printer};
 use super::staging::Staged;
 use super::workspace::Kept;
-use super::{Counters, Gpu, Result, lock};
+use super::{Counters, DeviceError, Gpu, Result, lock};
+use crate::precompiled::Precompiled;
+
+/// What keeps someone else's stream alive.
+pub type Owner = Arc<dyn Any + Send + Sync>;
 
 /// Runs its work in order, and beside that of the GPU's other streams.
 pub struct Stream {
     gpu: Arc<Gpu>,
     pub(super) id: StreamId,
+    /// `None` for a stream that was made here.
+    owner: Option<Owner>,
     counters: Mutex<Option<Counters>>,
     pub(super) workspace: Mutex<Kept>,
 }
@@ -34,6 +41,8 @@ pub struct Job<'a> {
     pub definition: &'a Definition,
     /// Its schedule for the GPU's target. Compiled code is found again by this pointer.
     pub scheduled: &'a Arc<Scheduled>,
+    /// What a build script compiled for it.
+    pub precompiled: Precompiled<'a>,
     /// The arguments.
     pub launch: &'a Launch<'a>,
     /// One for each argument.
@@ -47,13 +56,32 @@ pub struct Job<'a> {
 impl Stream {
     /// A new stream on `gpu`.
     pub fn new(gpu: &Arc<Gpu>) -> Result<Arc<Self>> {
-        let id = gpu.driver.create_stream()?;
-        Ok(Arc::new(Self {
-            gpu: Arc::clone(gpu),
-            id,
-            counters: Mutex::default(),
-            workspace: Mutex::default(),
-        }))
+        Ok(Self::with(gpu, gpu.driver.create_stream()?, None))
+    }
+
+    /// Someone else's stream. Dropping it neither waits nor ends it.
+    ///
+    /// # Safety
+    ///
+    /// `handle` must be a stream of the GPU's context for as long as the result and `owner` live.
+    /// `gpu` must outlive the work that is queued.
+    pub unsafe fn borrowed(gpu: &Arc<Gpu>, handle: usize, owner: Owner) -> Arc<Self> {
+        Self::with(gpu, StreamId(handle), Some(owner))
+    }
+
+    fn with(gpu: &Arc<Gpu>, id: StreamId, owner: Option<Owner>) -> Arc<Self> {
+        let (counters, workspace) = Default::default();
+        Arc::new(Self { gpu: Arc::clone(gpu), id, owner, counters, workspace })
+    }
+
+    /// The driver's name for it.
+    pub fn handle(&self) -> usize {
+        self.id.0
+    }
+
+    /// What it was borrowed from, if it was.
+    pub fn owner(&self) -> Option<&Owner> {
+        self.owner.as_ref()
     }
 
     /// The GPU that it is on.
@@ -91,6 +119,7 @@ impl Stream {
     /// `operands` says.
     pub unsafe fn run(self: &Arc<Self>, job: &Job<'_>) -> Result {
         self.note_counters(None);
+        self.check_capture(job)?;
         let mut args = job.launch.args.to_vec();
         let mut staged = Vec::new();
         for (arg, operand) in args.iter_mut().zip(job.operands) {
@@ -118,16 +147,39 @@ impl Stream {
         Ok(())
     }
 
+    /// Refuses a launch that would wait while a CUDA graph is captured, which would spoil the graph.
+    fn check_capture(&self, job: &Job<'_>) -> Result {
+        if self.owner.is_none() {
+            return Ok(());
+        }
+        let kernel = &job.scheduled.kernel;
+        let mut params = kernel.signature.params.iter().zip(job.operands);
+        let obstacle = match params.find(|((_, it), operand)| it.is_tensor() && operand.is_on_host)
+        {
+            Some(((_, param), _)) => format!("`{}` is an array of the host", param.name),
+            None if kernel.prints() => "the kernel prints".to_owned(),
+            None => return Ok(()),
+        };
+        // SAFETY: the stream is live.
+        match unsafe { self.gpu.driver.is_capturing(self.id) }? {
+            true => Err(DeviceError::Unusable(format!(
+                "{obstacle}, so the launch must wait, which a CUDA graph cannot capture"
+            ))),
+            false => Ok(()),
+        }
+    }
+
     /// # Safety
     ///
     /// As for [`run`](Self::run), with every tensor on the device.
     unsafe fn launch(self: &Arc<Self>, job: &Job<'_>) -> Result {
-        let Gpu { driver, card, kernels, .. } = &*self.gpu;
+        let Gpu { driver, kernels, .. } = &*self.gpu;
         let lowered = kernels.lower(job.definition, job.scheduled)?;
-        let loadable = lowered.entry_for(job.definition, job.launch);
+        let loadable =
+            lowered.entry_for(job.definition, job.launch, || self.gpu.compiler().is_ok());
         let entry = &loadable.entry;
         let Some(mut blocks) = entry.grid(job.launch) else { return Ok(()) };
-        let function = kernels.function(&**driver, card.architecture, &loadable)?;
+        let function = self.gpu.function(job, &loadable)?;
 
         let log = lowered.code.prints().map(|formats| PrintLog::new(self, formats)).transpose()?;
         let arguments = entry.arguments(job.launch, log.as_ref().map_or(0, PrintLog::address));
@@ -148,6 +200,9 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
+        if self.owner.is_some() {
+            return;
+        }
         // Its work must end before the GPU unloads the kernels.
         drop(self.synchronize());
         lock(&self.workspace).release(self);

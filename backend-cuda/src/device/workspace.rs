@@ -1,9 +1,10 @@
 //! The workspace of kernels whose sums are split among blocks.
 //!
 //! A stream runs one launch at a time, so its launches share one. It only grows, and a kernel leaves
-//! its counters at zero, so a launch usually queues nothing for it.
+//! its counters at zero, so a launch usually queues nothing for it. On a borrowed stream each launch
+//! has its own instead, since a CUDA graph may capture it and run it at any later time.
 
-use tilewright_ir::{Launch, Scheduled};
+use tilewright_ir::{Extended, Launch, Scheduled};
 
 use super::{DeviceError, Result, Stream, lock};
 
@@ -32,6 +33,9 @@ impl Stream {
         let extended = workspace.extend(launch).ok_or_else(|| {
             DeviceError::OutOfMemory("no GPU has room for the workspace of this launch".to_owned())
         })?;
+        if self.owner().is_some() {
+            return self.with_own_workspace(extended, queue);
+        }
         let mut kept = lock(&self.workspace);
         let outcome = kept.grow(self, extended.counter_bytes, extended.partial_bytes);
         let outcome =
@@ -41,6 +45,27 @@ impl Stream {
             kept.release(self);
         }
         outcome
+    }
+
+    fn with_own_workspace(
+        &self,
+        extended: Extended<'_>,
+        queue: impl FnOnce(&Launch<'_>) -> Result,
+    ) -> Result {
+        let (driver, counter_bytes) = (&self.gpu().driver, extended.counter_bytes);
+        if counter_bytes == 0 {
+            return extended.at(0, 0, queue);
+        }
+        let bytes = counter_bytes.saturating_add(extended.partial_bytes);
+        // SAFETY: the stream is live, and the bytes are freed after the work that uses them.
+        unsafe {
+            let start = driver.allocate_in_order(self.id, bytes)?;
+            let zeroed = driver.zero(self.id, start, counter_bytes);
+            let outcome =
+                zeroed.and_then(|()| extended.at(start, start + counter_bytes as u64, queue));
+            driver.free_in_order(self.id, start);
+            outcome
+        }
     }
 }
 

@@ -17,7 +17,7 @@ mod global;
 pub(crate) mod graph;
 mod grid;
 mod matrix;
-mod names;
+pub(crate) mod names;
 mod notes;
 mod opening;
 mod pipeline;

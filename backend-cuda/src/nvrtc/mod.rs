@@ -3,16 +3,22 @@
 //! Several versions can be loaded at once, because no single one covers every card: NVRTC 13
 //! dropped the architectures before sm_75.
 
+mod cache;
 mod library;
+pub(crate) mod record;
 mod report;
 mod search;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+pub use cache::{CACHE_VARIABLE, DiskCache, cache_folder};
 use library::Library;
 pub use report::Resources;
 pub use search::{PATH_VARIABLE, user_folder};
+
+/// The option that records which line of Rust each instruction is from.
+pub(crate) const LINE_INFO: &str = "--generate-line-info";
 
 /// Why CUDA C++ could not be compiled.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -143,7 +149,7 @@ impl Nvrtc {
         // `wgmma` exists only on sm_90a, which every sm_90 card runs.
         let suffix = if architecture == 90 { "a" } else { "" };
         let mut options = vec![format!("--gpu-architecture=sm_{architecture}{suffix}")];
-        let fixed = ["--std=c++17", "--generate-line-info", "--ptxas-options=-v"];
+        let fixed = ["--std=c++17", LINE_INFO, "--ptxas-options=-v"];
         options.extend(fixed.map(String::from));
         if self.version >= (12, 9) {
             // A hit in the driver's cache would come without the assembler's report.
@@ -162,8 +168,19 @@ impl Nvrtc {
         if !self.supports(architecture) {
             return Err(NvrtcError::Unsupported { architecture, found: self.to_string() });
         }
-        self.library.compile(name, source, &self.options(architecture)).map_err(|failure| {
-            NvrtcError::Failed { name: name.to_owned(), status: failure.status, log: failure.log }
+        self.compile_with(name, source, &self.options(architecture))
+    }
+
+    fn compile_with(
+        &self,
+        name: &str,
+        source: &str,
+        options: &[String],
+    ) -> Result<Compiled, NvrtcError> {
+        self.library.compile(name, source, options).map_err(|failure| NvrtcError::Failed {
+            name: name.to_owned(),
+            status: failure.status,
+            log: failure.log,
         })
     }
 }

@@ -27,6 +27,11 @@ impl Compiled {
             .collect()
     }
 
+    /// Of each thread of the entry point called `entry`; the most there can be, if that is not told.
+    pub fn registers(&self, entry: &str) -> u32 {
+        self.resources(entry).map_or(u8::MAX.into(), |it| it.registers)
+    }
+
     /// The assembler's report on the entry point called `entry`.
     pub fn resources(&self, entry: &str) -> Option<Resources> {
         let (_, report) = self.log.split_once(&format!("Compiling entry function '{entry}'"))?;

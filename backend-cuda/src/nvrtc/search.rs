@@ -85,7 +85,7 @@ pub(super) fn builtins_beside(library: &Path) -> Option<PathBuf> {
     })
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
+pub(super) fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 

@@ -1,6 +1,7 @@
 //! Enough of cuBLAS to check how it is called: a plain column-major product on the null stream.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult::{self, *};
 use half::f16;
@@ -101,6 +102,6 @@ pub extern "C" fn cublasGemmEx(
                 c.set(gpu, i, j, alpha * sum)
             })
         };
-        context.enqueue(0, Work::Run(Box::new(multiply)))
+        context.enqueue(0, Work::Run(Arc::new(multiply)))
     }))
 }

@@ -32,6 +32,12 @@ pub extern "C" fn cuGetErrorString(_: CUresult, text: &mut *const c_char) -> CUr
 }
 
 #[unsafe(no_mangle)]
+pub extern "C" fn cuGetErrorName(status: CUresult, name: &mut *const c_char) -> CUresult {
+    *name = format!("{status:?}\0").leak().as_ptr().cast();
+    CUDA_SUCCESS
+}
+
+#[unsafe(no_mangle)]
 pub extern "C" fn cuDeviceGetCount(count: &mut c_int) -> CUresult {
     status(|| cards().map(|cards| *count = cards.len() as c_int))
 }
@@ -65,6 +71,7 @@ pub extern "C" fn cuDeviceGetAttribute(
             CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => gpu.architecture % 10,
             CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => gpu.sms,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => gpu.shared_per_block as c_uint,
+            CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED => 1,
             _ => return Err(CUDA_ERROR_NOT_SUPPORTED),
         };
         Ok(())
@@ -81,7 +88,7 @@ pub extern "C" fn cuDevicePrimaryCtxRetain(handle: &mut Handle, device: c_int) -
     status(|| {
         let card = card(device)?;
         let mut primary = card.primary();
-        let context = primary.get_or_insert_with(|| card.new_context());
+        let context = primary.get_or_insert_with(|| card.new_context(device));
         context.retains += 1;
         *handle = context.handle;
         Ok(())
@@ -111,4 +118,31 @@ pub extern "C" fn cuCtxPushCurrent_v2(handle: Handle) -> CUresult {
 pub extern "C" fn cuCtxPopCurrent_v2(handle: &mut Handle) -> CUresult {
     let popped = STACK.with_borrow_mut(Vec::pop).ok_or(CUDA_ERROR_INVALID_CONTEXT);
     status(|| popped.map(|popped| *handle = popped))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuCtxGetCurrent(handle: &mut Handle) -> CUresult {
+    status(|| cards().map(|_| *handle = state::current()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuCtxSetCurrent(handle: Handle) -> CUresult {
+    STACK.with_borrow_mut(Vec::pop);
+    if handle == 0 { CUDA_SUCCESS } else { cuCtxPushCurrent_v2(handle) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuCtxGetDevice(device: &mut c_int) -> CUresult {
+    status(|| {
+        in_context(state::current(), |context| {
+            *device = context.ordinal;
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuCtxGetId(handle: Handle, id: &mut u64) -> CUresult {
+    *id = handle as u64;
+    status(|| in_context(handle, |_| Ok(())))
 }

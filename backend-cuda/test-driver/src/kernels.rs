@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::slice;
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUfunction_attribute::{self, *};
 use cudarc::driver::sys::CUresult::{self, *};
@@ -27,6 +28,12 @@ fn runs_on(target: &str, is_cubin: bool, card: u32) -> bool {
     }
 }
 
+fn trace(deed: String) {
+    if std::env::var_os(crate::TRACE_VARIABLE).is_some() {
+        eprintln!("the test driver {deed}");
+    }
+}
+
 /// The module and the name of a function.
 fn find(context: &Context, function: Handle) -> Outcome<(&Module, &Function)> {
     let function = context.functions.get(&function).ok_or(CUDA_ERROR_INVALID_HANDLE)?;
@@ -46,6 +53,8 @@ pub unsafe extern "C" fn cuModuleLoadData(handle: &mut Handle, image: *const u8)
         // SAFETY: text ends in NUL, and so does the start of an ELF header.
         let as_text = || unsafe { CStr::from_ptr(image.cast()) }.to_string_lossy().into_owned();
         let ptx = in_cubin.unwrap_or_else(as_text);
+        // Only a cubin with line information has anything that the emulator can run.
+        require(!ptx.starts_with("\x7fELF"), CUDA_ERROR_NO_BINARY_FOR_GPU)?;
         // CUDA 13 is the first to write PTX 9.
         let is_too_new = state::version() < 13_000 && ptx.contains(".version 9.");
         require(!is_too_new, CUDA_ERROR_INVALID_IMAGE)?;
@@ -57,6 +66,11 @@ pub unsafe extern "C" fn cuModuleLoadData(handle: &mut Handle, image: *const u8)
             runs_on(module.target(), is_cubin, context.gpu.architecture),
             CUDA_ERROR_NO_BINARY_FOR_GPU,
         )?;
+        trace(format!(
+            "loads {} for {}",
+            if is_cubin { "a cubin" } else { "PTX" },
+            module.target()
+        ));
         *handle = new_handle();
         context.modules.insert(*handle, module);
         Ok(())
@@ -126,6 +140,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
         let (module, function) = find(context, function)?;
         let (module, name) = (module.clone(), function.name.clone());
         let kernel = module.kernel(&name).or(Err(CUDA_ERROR_NOT_FOUND))?;
+        trace(format!("launches `{name}`"));
         let is_valid = fits(grid, MOST_BLOCKS)
             && fits(block, MOST_THREADS)
             && block_x * block_y * block_z <= 1024
@@ -140,7 +155,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
         }
         let launch = Launch { shared_bytes, ..Launch::new(grid, block) };
         let run =
-            Work::Run(Box::new(move |gpu| gpu.launch(&module, &name, &launch, &params).map(drop)));
+            Work::Run(Arc::new(move |gpu| gpu.launch(&module, &name, &launch, &params).map(drop)));
         context.enqueue(stream, run)
     })
 }

@@ -7,9 +7,11 @@
 //!
 //! Each exported function has the contract of its namesake in `cuda.h` or `cublas_api.h`.
 
+mod child;
 mod cubin;
 mod cublas;
 mod devices;
+mod graphs;
 mod installation;
 mod kernels;
 mod memory;
@@ -18,6 +20,7 @@ mod streams;
 #[cfg(test)]
 mod tests;
 
+pub use child::in_child;
 pub use installation::Installation;
 
 /// The environment variable that lists the cards, as targets between commas. The default is `h100`.
@@ -26,3 +29,5 @@ pub const CARDS_VARIABLE: &str = "TILEWRIGHT_TEST_CARDS";
 pub const MEMORY_VARIABLE: &str = "TILEWRIGHT_TEST_MEMORY";
 /// The environment variable with the driver's version. The default is `13000`, for CUDA 13.0.
 pub const VERSION_VARIABLE: &str = "TILEWRIGHT_TEST_DRIVER";
+/// The environment variable that has each load and launch told on standard error.
+pub const TRACE_VARIABLE: &str = "TILEWRIGHT_TEST_TRACE";

@@ -2,6 +2,7 @@
 
 use std::ffi::c_uint;
 use std::slice;
+use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult::{self, *};
 use tilewright_emulator::{Device, Swizzle, TensorMap, TensorType};
@@ -13,13 +14,27 @@ fn require_allocated(context: &Context, address: u64, bytes: usize) -> Outcome {
     require(located.is_ok(), CUDA_ERROR_INVALID_VALUE)
 }
 
+fn allocate(context: &mut Context, address: &mut u64, bytes: usize) -> Outcome {
+    require(bytes > 0, CUDA_ERROR_INVALID_VALUE)?;
+    *address = context.device.alloc(bytes as u64).or(Err(CUDA_ERROR_OUT_OF_MEMORY))?;
+    Ok(())
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn cuMemAlloc_v2(address: &mut u64, bytes: usize) -> CUresult {
     in_current(|context| {
-        require(bytes > 0, CUDA_ERROR_INVALID_VALUE)?;
-        *address = context.device.alloc(bytes as u64).or(Err(CUDA_ERROR_OUT_OF_MEMORY))?;
-        Ok(())
+        context.require_no_capture().and_then(|()| allocate(context, address, bytes))
     })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuMemAllocAsync(address: &mut u64, bytes: usize, stream: Handle) -> CUresult {
+    in_current(|context| context.mark(stream).and_then(|_| allocate(context, address, bytes)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuMemFreeAsync(address: u64, stream: Handle) -> CUresult {
+    in_current(|context| context.enqueue(stream, Work::Free(address)))
 }
 
 /// It does not wait for queued work, which the manual does not promise.
@@ -32,7 +47,7 @@ pub extern "C" fn cuMemFree_v2(address: u64) -> CUresult {
 pub extern "C" fn cuMemsetD8Async(to: u64, value: u8, bytes: usize, stream: Handle) -> CUresult {
     in_current(|context| {
         require_allocated(context, to, bytes)?;
-        context.enqueue(stream, Work::Run(Box::new(move |gpu| gpu.fill(to, bytes as u64, value))))
+        context.enqueue(stream, Work::Run(Arc::new(move |gpu| gpu.fill(to, bytes as u64, value))))
     })
 }
 
@@ -47,7 +62,7 @@ pub unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
         require_allocated(context, to, bytes)?;
         // SAFETY: the caller gave that many bytes.
         let data = unsafe { slice::from_raw_parts(from, bytes) }.to_vec();
-        context.enqueue(stream, Work::Run(Box::new(move |gpu| gpu.write(to, &data))))
+        context.enqueue(stream, Work::Run(Arc::new(move |gpu| gpu.write(to, &data))))
     })
 }
 
@@ -66,7 +81,7 @@ pub extern "C" fn cuMemcpyDtoDAsync_v2(
             let mut data = vec![0; bytes];
             gpu.read(from, &mut data).and_then(|()| gpu.write(to, &data))
         };
-        context.enqueue(stream, Work::Run(Box::new(copy)))
+        context.enqueue(stream, Work::Run(Arc::new(copy)))
     })
 }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::env;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use cudarc::driver::sys::CUresult::{self, *};
 use tilewright_emulator::{Device, Error, Module};
@@ -15,6 +15,9 @@ use crate::{CARDS_VARIABLE, MEMORY_VARIABLE, VERSION_VARIABLE};
 pub type Outcome<T = ()> = Result<T, CUresult>;
 /// A context, stream, event, module or function. The null stream is 0.
 pub type Handle = usize;
+
+/// Here all threads share it.
+const PER_THREAD_STREAM: Handle = 2;
 
 /// Set by `cuInit`.
 static CARDS: OnceLock<Vec<Card>> = OnceLock::new();
@@ -33,6 +36,7 @@ pub struct Card {
 
 pub struct Context {
     pub handle: Handle,
+    pub ordinal: i32,
     pub retains: usize,
     pub gpu: Gpu,
     pub device: Device,
@@ -40,6 +44,7 @@ pub struct Context {
     pub events: HashMap<Handle, Mark>,
     pub modules: HashMap<Handle, Module>,
     pub functions: HashMap<Handle, Function>,
+    pub graphs: HashMap<Handle, Vec<Work>>,
     /// Once a kernel has failed, so does every later call.
     has_failed: bool,
 }
@@ -48,6 +53,8 @@ pub struct Context {
 pub struct Stream {
     queue: VecDeque<Work>,
     finished: usize,
+    /// The work of the graph that is being captured.
+    pub captured: Option<Vec<Work>>,
 }
 
 /// The point at which a stream has finished `count` pieces of work.
@@ -57,11 +64,14 @@ pub struct Mark {
     count: usize,
 }
 
-type Task = Box<dyn FnOnce(&mut Device) -> Result<(), Error> + Send>;
+type Task = Arc<dyn Fn(&mut Device) -> Result<(), Error> + Send + Sync>;
 
+#[derive(Clone)]
 pub enum Work {
     Run(Task),
     Wait(Mark),
+    /// A graph leaves this out, and so keeps its memory.
+    Free(u64),
 }
 
 pub struct Function {
@@ -119,11 +129,14 @@ pub fn in_context(handle: Handle, call: impl FnOnce(&mut Context) -> Outcome) ->
     Err(CUDA_ERROR_INVALID_CONTEXT)
 }
 
+pub fn current() -> Handle {
+    STACK.with_borrow(|stack| stack.last().copied().unwrap_or(0))
+}
+
 /// Makes a call in this thread's current context.
 pub fn in_current(call: impl FnOnce(&mut Context) -> Outcome) -> CUresult {
-    let current = STACK.with_borrow(|stack| stack.last().copied().unwrap_or(0));
     status(|| {
-        in_context(current, |context| {
+        in_context(current(), |context| {
             require(!context.has_failed, CUDA_ERROR_LAUNCH_FAILED).and_then(|()| call(context))
         })
     })
@@ -134,28 +147,43 @@ impl Card {
         self.primary.lock().expect("a panic in a C function aborts")
     }
 
-    pub fn new_context(&self) -> Context {
+    pub fn new_context(&self, ordinal: i32) -> Context {
         Context {
             handle: new_handle(),
+            ordinal,
             retains: 0,
             gpu: self.gpu,
             device: Device::with_memory(self.memory),
-            streams: HashMap::from([(0, Stream::default())]),
+            streams: [0, PER_THREAD_STREAM].map(|it| (it, Stream::default())).into(),
             events: HashMap::new(),
             modules: HashMap::new(),
             functions: HashMap::new(),
+            graphs: HashMap::new(),
             has_failed: false,
         }
     }
 }
 
 impl Context {
-    fn stream(&mut self, stream: Handle) -> Outcome<&mut Stream> {
+    /// Refuses a call that no graph can hold, while any stream is being captured.
+    pub fn require_no_capture(&self) -> Outcome {
+        let is_clear = self.streams.values().all(|stream| stream.captured.is_none());
+        require(is_clear, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+    }
+
+    pub fn stream(&mut self, stream: Handle) -> Outcome<&mut Stream> {
         self.streams.get_mut(&stream).ok_or(CUDA_ERROR_INVALID_HANDLE)
     }
 
     pub fn enqueue(&mut self, stream: Handle, work: Work) -> Outcome {
-        self.stream(stream).map(|stream| stream.queue.push_back(work))
+        let stream = self.stream(stream)?;
+        match (&mut stream.captured, work) {
+            (None, work) => stream.queue.push_back(work),
+            (Some(_), Work::Wait(_)) => return Err(CUDA_ERROR_STREAM_CAPTURE_ISOLATION),
+            (Some(_), Work::Free(_)) => {}
+            (Some(graph), work) => graph.push(work),
+        }
+        Ok(())
     }
 
     /// The end of all that is queued on `stream`.
@@ -165,6 +193,7 @@ impl Context {
 
     /// Does the work of `stream`, and of other streams only what that waits for.
     pub fn finish(&mut self, stream: Handle) -> Outcome {
+        require(self.stream(stream)?.captured.is_none(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)?;
         self.mark(stream).and_then(|end| self.reach(end))
     }
 
@@ -174,6 +203,9 @@ impl Context {
             it.finished += 1;
             match it.queue.pop_front().expect("a mark counts queued work") {
                 Work::Wait(mark) => self.reach(mark)?,
+                Work::Free(address) => {
+                    self.device.free(address).or(Err(CUDA_ERROR_INVALID_VALUE))?
+                }
                 Work::Run(task) => task(&mut self.device).map_err(|error| {
                     eprintln!("the test driver's GPU failed: {error}");
                     self.has_failed = true;

@@ -6,8 +6,7 @@ use tilewright_cuda::nvrtc::{Nvrtc, Resources};
 use tilewright_cuda::{CudaKernel, Entry, Path, PrintFormats, check, lower, lower_fitted};
 use tilewright_emulator::{Counters, Device, Launch, Module};
 use tilewright_ir::{
-    Arg, Binding, Definition, Expr, Scheduled, Signature, Target, Variant, alternatives,
-    check_written,
+    Arg, Definition, Expr, Scheduled, Signature, Target, Variant, alternatives, check_written,
 };
 use tilewright_sim::scalar::{Format, raw};
 use tilewright_syntax::SourceFile;
@@ -178,11 +177,7 @@ impl Subject<'_> {
             };
             params.iter().zip(&tensors).map(arg).collect::<Vec<Arg>>()
         });
-        let types = self.variant.bindings.iter().filter_map(|(_, binding)| match binding {
-            Binding::Type(dtype) => Some(*dtype),
-            Binding::Extent(_) => None,
-        });
-        let (types, definition): (Vec<_>, _) = (types.collect(), self.definition);
+        let (types, definition) = (Vec::from_iter(self.variant.types()), self.definition);
         let checked = |args| {
             definition.check_launch(&types, args).unwrap_or_else(|error| panic!("{error}")).1
         };

@@ -92,7 +92,7 @@ impl GraphProfile {
 
     /// When each call runs in either case, as JSON that Perfetto opens.
     #[must_use]
-    pub fn trace(&self) -> String {
+    pub fn to_trace(&self) -> String {
         self.timeline.trace(&format!("a graph on {}, predicted", self.target))
     }
 }

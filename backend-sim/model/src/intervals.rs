@@ -66,10 +66,7 @@ impl<'a> Intervals<'a> {
 
     /// The positions from one iteration of `var` to the next.
     pub fn step(&self, var: LoopVar) -> i64 {
-        match var {
-            LoopVar::Range(_) => 1,
-            LoopVar::Tiles(axis) => self.kernel.size(axis) as i64,
-        }
+        self.kernel.step(var) as i64
     }
 
     /// Lets `var` take the iterations that start within `starts`, of a loop that stops at `end`.

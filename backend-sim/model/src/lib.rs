@@ -1,5 +1,7 @@
 //! Tilewright's cost model: how long a scheduled kernel takes on a target, from shapes alone.
 //!
+//! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
+//!
 //! 1. `runs` counts how often a block runs each node, from a few samples of each loop.
 //! 2. `machines` says how many blocks a core holds, and what each node asks of each engine.
 //! 3. `reuse` finds how much of what blocks read misses a cache.
@@ -24,4 +26,10 @@ pub use graph::GraphProfile;
 pub use prediction::{Bottleneck, NodeCost, Prediction, Roofline, predict};
 pub use problem::Problem;
 pub use profile::{Alternative, Line, Profile};
+use tilewright_ir::{Diagnostic, Scheduled};
 pub use work::{Allocation, Counters, Engine, Occupancy};
+
+/// Asks each emitter whether it can write `scheduled`, and gives their notes for the plan.
+pub fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
+    Ok([tilewright_sim::emit::check(scheduled)?, tilewright_cuda::check(scheduled)?].concat())
+}

@@ -19,7 +19,7 @@ mod tally;
 mod text;
 mod vector;
 
-use tilewright_ir::{Diagnostic, Kernel, Scheduled, words};
+use tilewright_ir::{Diagnostic, Kernel, Machine, Scheduled, words};
 
 use self::buffers::Buffers;
 pub use self::launch::ELEMENTS_IN_A_TILE;
@@ -34,8 +34,12 @@ use self::text::Text;
 /// The most working memory that one thread may reserve.
 const MOST_SCRATCH_BYTES: u64 = 256 << 20;
 
-/// Refuses a kernel that the CPU cannot run as scheduled, or gives notes for its plan.
+/// Refuses a kernel that the CPU cannot run as scheduled, or gives notes for its plan. It accepts
+/// every schedule for another kind of machine.
 pub fn check(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
+    if scheduled.target.machine() != Machine::Cpu {
+        return Ok(Vec::new());
+    }
     let layout = Layout::choose(scheduled);
     let mut notes = roles::describe(scheduled, &layout)?;
     notes.extend(layout.describe(&scheduled.kernel));

@@ -14,10 +14,7 @@ pub(super) fn for_each_block(
     visit: Visit<'_>,
 ) -> Result<(), Fault> {
     let kernel = &scheduled.kernel;
-    let size = |place: usize| match kernel.grid[place] {
-        LoopVar::Range(_) => 1,
-        LoopVar::Tiles(axis) => kernel.size(axis),
-    };
+    let size = |place: usize| kernel.step(kernel.grid[place]);
     let blocks_together = |place| match scheduled.group {
         Some((grouped, count)) if grouped == place => u64::from(count),
         _ => 1,

@@ -25,10 +25,7 @@ impl<'a> Block<'a> {
         let (lo, hi) =
             (self.scalar(looped.lo).map_err(here)?, self.scalar(looped.hi).map_err(here)?);
         let (kernel, var, body) = (self.kernel, looped.var, &looped.body);
-        let size = match var {
-            LoopVar::Range(_) => 1,
-            LoopVar::Tiles(axis) => kernel.size(axis),
-        };
+        let size = kernel.step(var);
         let iterations = || Span::between(lo as i64, hi as i64).pieces(size).zip(0..);
         self.assign(&body.params, &looped.inits).map_err(here)?;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tilewright_ir::{Arg, Binding, DType, Id, Launch, Op, ParamId, WriteMode, words};
+use tilewright_ir::{Arg, DType, Id, Launch, Op, ParamId, WriteMode, words};
 use tilewright_model::Problem;
 use tilewright_sim::scalar::raw;
 
@@ -90,11 +90,8 @@ impl Data {
                 tensor.address = memory[part.clone()].as_mut_ptr().expose_provenance() as u64;
             }
         }
-        let types = task.variant.bindings.iter().filter_map(|(_, binding)| match binding {
-            Binding::Type(dtype) => Some(*dtype),
-            Binding::Extent(_) => None,
-        });
-        let checked = task.definition.check_launch(&Vec::from_iter(types), &self.args);
+        let checked =
+            task.definition.check_launch(&Vec::from_iter(task.variant.types()), &self.args);
         checked.map(|(_, launch)| launch).map_err(|error| error.to_string())
     }
 }

@@ -36,7 +36,7 @@ use self::costs::Costs;
 use self::edit::Original;
 use self::llm::{Conversation, EndpointArgs};
 use self::memory::Memory;
-pub use self::own::OwnStep;
+pub use self::own::{OwnStep, Subject};
 use self::report::Summary;
 use self::score::Stopwatch;
 use self::search::{Course, Named, Search};

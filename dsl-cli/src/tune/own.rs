@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use tilewright_ir::{Kernel, Target, verify};
+use tilewright_ir::{Kernel, Target, verify, words};
 
 use super::search::Named;
 use super::spelling::read_steps;
 use super::task::Task;
 
-type Expand = dyn Fn(&Kernel, Target) -> Vec<String> + Send;
+type Expand = dyn Fn(&Subject<'_>) -> Vec<String> + Send;
 type Rewrite = dyn Fn(&mut Kernel) -> Result<(), String> + Send;
 
 /// A step that is not on the menu, for [`main`](crate::main).
@@ -19,7 +19,52 @@ pub struct OwnStep {
 
 enum Kind {
     Expanding(Box<Expand>),
+    #[cfg_attr(not(feature = "unstable-ir"), expect(dead_code))]
     Rewriting(Box<Rewrite>),
+}
+
+/// The launch that is being tuned.
+pub struct Subject<'a>(&'a Task);
+
+impl Subject<'_> {
+    /// The kernel's name.
+    pub fn kernel(&self) -> &str {
+        &self.0.definition.name
+    }
+
+    /// The machine that it is tuned for.
+    pub fn target(&self) -> Target {
+        self.0.target
+    }
+
+    /// The variables of its loops, from the outermost, which are those of `blocks`.
+    pub fn loops(&self) -> Vec<&str> {
+        let kernel = self.0.kernel();
+        words::distinct(kernel.loop_vars().into_iter().map(|var| kernel.loop_name(var)))
+    }
+
+    /// The names of its tensors.
+    pub fn tensors(&self) -> Vec<&str> {
+        let params = self.0.kernel().signature.params.iter().map(|(_, param)| param);
+        params.filter(|param| param.is_tensor()).map(|param| param.name.as_str()).collect()
+    }
+
+    /// What `--set` gave an extent that is not specialised, or an integer scalar.
+    pub fn value(&self, name: &str) -> Option<i64> {
+        self.0.values.get(name).copied()
+    }
+
+    /// The kernel before any step. **The IR may change in any release.**
+    #[cfg(feature = "unstable-ir")]
+    pub fn ir(&self) -> &Kernel {
+        self.0.kernel()
+    }
+}
+
+impl fmt::Debug for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Subject(`{}` on {})", self.kernel(), self.target())
+    }
 }
 
 impl OwnStep {
@@ -29,7 +74,7 @@ impl OwnStep {
     /// A search takes each as one move, and a winner that has it can be written.
     pub fn expanding(
         name: impl Into<String>,
-        expand: impl Fn(&Kernel, Target) -> Vec<String> + Send + 'static,
+        expand: impl Fn(&Subject<'_>) -> Vec<String> + Send + 'static,
     ) -> Self {
         Self { name: name.into(), kind: Kind::Expanding(Box::new(expand)) }
     }
@@ -39,6 +84,7 @@ impl OwnStep {
     ///
     /// The result must pass the verifier, and match the original kernel on `Sim`. It is tuned with
     /// the cost model and reported, but it runs nowhere else and is never written.
+    #[cfg(feature = "unstable-ir")]
     pub fn rewriting(
         name: impl Into<String>,
         rewrite: impl Fn(&mut Kernel) -> Result<(), String> + Send + 'static,
@@ -58,7 +104,7 @@ pub fn bundles(steps: &[OwnStep], task: &Task) -> Result<Named, String> {
     let mut bundles = Vec::new();
     for OwnStep { name, kind } in steps {
         let Kind::Expanding(expand) = kind else { continue };
-        for text in expand(task.kernel(), task.target) {
+        for text in expand(&Subject(task)) {
             let steps =
                 read_steps(&text).map_err(|reason| format!("in the step `{name}`: {reason}"))?;
             bundles.push((name.clone(), steps));

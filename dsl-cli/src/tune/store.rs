@@ -1,12 +1,10 @@
 //! The tuner's files: lists of JSON records with a format version, replaced whole.
 
-use std::env;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use tilewright_cuda::device::CACHE_VARIABLE;
 
 use crate::replace::replace;
 
@@ -14,14 +12,7 @@ const FORMAT: u32 = 1;
 
 /// Where the tuner keeps what it can make again; `None` if the user has turned that off.
 pub fn cache_folder() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
-    let folder = match variable(CACHE_VARIABLE) {
-        Some(folder) => Some(folder).filter(|folder| folder != Path::new("off")),
-        None => variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" })
-            .or_else(|| Some(env::home_dir()?.join(".cache")))
-            .map(|caches| caches.join("tilewright")),
-    };
-    std::path::absolute(folder?.join("tuning")).ok()
+    std::path::absolute(tilewright_cuda::nvrtc::cache_folder()?.join("tuning")).ok()
 }
 
 /// The records in a file; none if there is no file.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use tilewright_ir::{
-    Arg, DType, Definition, Diagnostic, Id, Kernel, Machine, Op, Pos, Schedule, Scheduled, StepArg,
-    StepCall, Target, Variant, alternatives, apply, words,
+    Arg, DType, Definition, Diagnostic, Id, Kernel, Pos, Schedule, Scheduled, StepArg, StepCall,
+    Target, Variant, alternatives, apply, words,
 };
-use tilewright_model::{Problem, predict};
+use tilewright_model::{Problem, backend, predict};
 
 use crate::output::Failure;
-use crate::selection::{Selection, backend};
+use crate::selection::Selection;
 
 /// The extents that no variant fixes, and the integer scalars.
 pub type Values = BTreeMap<String, i64>;
@@ -50,7 +50,7 @@ impl Task {
     /// Refuses a launch that there is no sense in timing.
     pub fn check_tunable(&self) -> Result<(), String> {
         let (name, kernel) = (&self.definition.name, self.kernel());
-        if kernel.ops().any(|op| matches!(op, Op::Print(_))) {
+        if kernel.prints() {
             return Err(format!("`{name}` prints; remove its `println!` before tuning it"));
         }
         match self.problem.launch().grid[..kernel.grid.len()].iter().any(|(lo, hi)| lo == hi) {
@@ -85,11 +85,7 @@ impl Task {
     /// Applies `steps`. A GPU's backend is not asked, since the model makes its checks too.
     pub fn apply(&self, steps: Vec<StepCall>) -> Result<Scheduled, Diagnostic> {
         let schedule = Schedule { steps, ..Schedule::default() };
-        let check = |scheduled: &Scheduled| match self.target.machine() {
-            Machine::Cpu => backend(scheduled),
-            _ => Ok(Vec::new()),
-        };
-        apply(self.kernel(), &schedule, self.target, &check, &mut |_| ())
+        apply(self.kernel(), &schedule, self.target, &tilewright_sim::emit::check, &mut |_| ())
     }
 
     pub fn predict(&self, scheduled: &Scheduled) -> Result<f64, String> {

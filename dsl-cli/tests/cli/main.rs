@@ -1,5 +1,7 @@
 //! Runs `cargo-tilewright` as a user would.
 
+#[cfg(target_os = "linux")]
+mod c;
 mod emulate;
 mod kernels;
 mod profile;

@@ -17,8 +17,11 @@ impl Definition {
         types: &[DType],
         args: &'a [Arg],
     ) -> Checked<(usize, Launch<'a>)> {
-        let mut typed =
-            self.variants.iter().enumerate().filter(|(_, variant)| variant.has_types(types));
+        let mut typed = self
+            .variants
+            .iter()
+            .enumerate()
+            .filter(|(_, variant)| variant.types().eq(types.iter().copied()));
         let (_, first) = typed.clone().next().ok_or_else(|| LaunchError::no_types(self, types))?;
         let mut launch = Launch { args, extents: [0; MAX_EXTENTS], grid: [(0, 0); MAX_GRID_RANK] };
         check_kinds(&first.kernel.signature, args)?;
@@ -36,10 +39,6 @@ impl Definition {
 }
 
 impl Variant {
-    fn has_types(&self, types: &[DType]) -> bool {
-        self.bindings.iter().filter_map(|(_, binding)| binding.dtype()).eq(types.iter().copied())
-    }
-
     fn has_extents(&self, launch: &Launch<'_>) -> bool {
         let mut extents = self.kernel.signature.extents.iter();
         extents.all(|(id, extent)| extent.fixed.is_none_or(|n| n == launch.extents[id.index()]))

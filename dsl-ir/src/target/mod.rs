@@ -101,6 +101,13 @@ impl Target {
         Self::ALL.iter().copied().find(|target| target.name.eq_ignore_ascii_case(name))
     }
 
+    /// The built-in target with this name, or with this architecture, such as `sm_80`.
+    #[doc(hidden)]
+    pub fn from_name_or_architecture(name: &str) -> Option<Self> {
+        let architecture = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
+        Self::from_name(name).or_else(|| Self::of_architecture(architecture?))
+    }
+
     /// The built-in GPU of exactly this architecture.
     #[doc(hidden)]
     pub fn of_architecture(architecture: u32) -> Option<Self> {

@@ -1,5 +1,7 @@
 //! Parses Tilewright kernels from Rust into the tile IR.
 //!
+//! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
+//!
 //! [`parse`] takes the tokens that `#[kernel]` receives, and [`SourceFile`] finds them in a file.
 //! The stages, in order:
 //!

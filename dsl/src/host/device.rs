@@ -33,6 +33,11 @@ pub trait Runtime {
 
     fn home(&self) -> &Home;
 
+    /// Whether it can use the tensors that live at `home`.
+    fn admits(&self, home: &Home) -> bool {
+        home == self.home()
+    }
+
     /// Room for `bytes` zeros, aligned for any vector access; `None` if there is none.
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>, Error>;
 

@@ -122,8 +122,8 @@ impl<T: Element, D: Dimension> DeviceTensor<T, D> {
         read_array(&*self.memory, self.shape.clone())
     }
 
-    /// Where its first element lies, in the device's memory.
-    #[doc(hidden)]
+    /// Where its first element lies, in the device's memory, for a call of another library. On a GPU,
+    /// that call must be ordered with the launches that use the tensor, as by sharing their stream.
     pub fn address(&self) -> u64 {
         self.memory.address()
     }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use tilewright_ir::{
-    Arg, DType, Definition, Diagnostic, Expr, Launch, Machine, Pos, Scheduled, alternatives,
+    Arg, DType, Definition, Diagnostic, Expr, Launch, Pos, Scheduled, alternatives,
 };
+use tilewright_model::backend;
 use tilewright_sim::cpu::Code;
 use tilewright_sim::sim::Fault;
 
-use super::device::Home;
+use super::device::Runtime;
 use super::reference::ReferenceRun;
 use super::{Argument, Device};
 use crate::language::Raw;
@@ -25,6 +26,9 @@ type CpuTable = &'static [&'static [(&'static [u8], Code)]];
 pub struct Program {
     bytes: &'static [u8],
     definition: OnceLock<Definition>,
+    /// What a build script compiled for GPUs, if one did.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    pub(super) precompiled: &'static [u8],
     on_cpu: CpuTable,
     /// The guards of `on_cpu`, once they are read.
     cpu_guards: OnceLock<Vec<Vec<Vec<Expr>>>>,
@@ -46,10 +50,16 @@ impl Program {
     /// # Safety
     ///
     /// The definition must have passed the parser's proofs, and `on_cpu` be emitted from it.
+    /// `precompiled` must be empty, or come from `tilewright-build`.
     #[must_use]
-    pub const unsafe fn new(bytes: &'static [u8], on_cpu: CpuTable) -> Self {
+    pub const unsafe fn new(
+        bytes: &'static [u8],
+        on_cpu: CpuTable,
+        precompiled: &'static [u8],
+    ) -> Self {
         Self {
             bytes,
+            precompiled,
             definition: OnceLock::new(),
             on_cpu,
             cpu_guards: OnceLock::new(),
@@ -72,7 +82,7 @@ impl Program {
         arguments: &mut [Argument<'_>; N],
     ) -> Result<(), Error> {
         let (runtime, args) = (device.runtime(), arguments.each_ref().map(|a| a.arg));
-        runtime.run(&self.check(Some(runtime.home()), types, arguments, &args)?)
+        runtime.run(&self.check(Some(runtime), types, arguments, &args)?)
     }
 
     /// Checks the arguments as a launch does, and prepares this thread to run the body as written.
@@ -91,6 +101,15 @@ impl Program {
         Plan::new(self.definition(), target, &backend)
     }
 
+    /// The first GPU if it can run the kernel, and otherwise the CPU.
+    pub fn best_device(&self) -> Box<dyn Device> {
+        #[cfg(feature = "cuda")]
+        if let Some(gpu) = super::Cuda::new(0).ok().filter(|gpu| gpu.can_run(self)) {
+            return Box::new(gpu);
+        }
+        Box::new(super::Cpu::new())
+    }
+
     /// The kernel as CUDA C++ for `target`.
     pub fn cuda_source(&self, target: Target) -> String {
         tilewright_cuda::source(self.definition(), target)
@@ -103,7 +122,7 @@ impl Program {
 
     fn check<'a>(
         &'static self,
-        home: Option<&Home>,
+        runtime: Option<&dyn Runtime>,
         types: &[DType],
         arguments: &'a [Argument<'_>],
         args: &'a [Arg],
@@ -117,7 +136,9 @@ impl Program {
             if param.is_mutable() && !argument.writable {
                 return Err(self.refuse(format!("the output `{name}` is not borrowed mutably")));
             }
-            if let Some(other) = argument.home.filter(|&other| Some(other) != home) {
+            if let Some(other) =
+                argument.home.filter(|it| !runtime.is_some_and(|own| own.admits(it)))
+            {
                 return Err(self.refuse(format!(
                     "`{name}` lives on another device, {}; download it, and pass that array or \
                      upload it to this device",
@@ -176,14 +197,5 @@ impl Call<'_> {
         };
         message.extend(other.map(|other| format!("; the other access is at {}", place(other))));
         Error::Fault { kernel: name.clone(), location: place(pos), message }
-    }
-}
-
-/// Asks the backend that generates code for a schedule's target whether it can.
-pub(super) fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    match scheduled.target.machine() {
-        Machine::Cpu => tilewright_sim::emit::check(scheduled),
-        Machine::Gpu(_) => tilewright_cuda::check(scheduled),
-        Machine::Trainium => Ok(Vec::new()),
     }
 }

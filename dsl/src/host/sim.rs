@@ -9,7 +9,7 @@ use tilewright_model::Problem;
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
 use super::graph::{Fused, Task, latest_first};
 use super::host_memory::HostAllocation;
-use super::program::{Call, backend};
+use super::program::Call;
 use crate::{Error, Profile, Target};
 
 /// A checked model of a machine. It steps through the schedule that the machine would run, with its
@@ -25,8 +25,8 @@ pub struct Sim {
 
 /// What a profile of a launch needs.
 struct Finished {
-    /// With only the variant that ran.
-    definition: Definition,
+    definition: &'static Definition,
+    variant: usize,
     scheduled: Arc<Scheduled>,
     problem: Problem,
 }
@@ -39,7 +39,7 @@ impl Sim {
     }
 
     /// What the cost model predicts for the last launch, with its shapes and strides. `None` before
-    /// any launch, and if the last one stopped on its way.
+    /// any launch, and if the last one stopped on its way or was a graph's.
     ///
     /// ```
     /// use tilewright::ndarray::Array1;
@@ -63,8 +63,8 @@ impl Sim {
     #[must_use]
     pub fn profile(&self) -> Option<Profile> {
         let last = self.last().clone()?;
-        let Finished { definition, scheduled, problem } = &*last;
-        Profile::new(definition, &definition.variants[0], scheduled, problem, &backend).ok()
+        let Finished { definition, variant, scheduled, problem } = &*last;
+        Profile::new(definition, &definition.variants[*variant], scheduled, problem).ok()
     }
 
     fn last(&self) -> MutexGuard<'_, Option<Arc<Finished>>> {
@@ -105,31 +105,26 @@ impl Runtime for Sim {
         // SAFETY: a `Call` borrows its tensors, and this device's are in the host's memory too.
         let outcome = unsafe { tilewright_sim::sim::run(&scheduled, &call.launch) };
         outcome.map_err(|fault| call.fault(fault))?;
-        let Definition { name, file, locations, variants, .. } = call.program.definition();
-        let definition = Definition {
-            name: name.clone(),
-            file: file.clone(),
-            locations: locations.clone(),
-            variants: vec![variants[call.variant].clone()],
-            schedules: Vec::new(),
-        };
+        let (definition, variant) = (call.program.definition(), call.variant);
         let problem = Problem::of_launch(&call.launch);
-        *self.last() = Some(Arc::new(Finished { definition, scheduled, problem }));
+        *self.last() = Some(Arc::new(Finished { definition, variant, scheduled, problem }));
         Ok(())
     }
 
     fn fuse(&self, _: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {
-        Ok(Box::new(OnSim { order: latest_first(pieces) }))
+        Ok(Box::new(OnSim { sim: self.clone(), order: latest_first(pieces) }))
     }
 }
 
 /// A graph, with an order of its pieces.
 struct OnSim {
+    sim: Sim,
     order: Vec<usize>,
 }
 
 impl Fused for OnSim {
     unsafe fn run(&mut self, tasks: &[Task], pieces: &[Piece]) -> Result<(), Error> {
+        *self.sim.last() = None;
         self.order.iter().try_for_each(|&place| {
             let task = &tasks[pieces[place].launch];
             let launch = Launch { grid: pieces[place].grid, ..task.launch() };

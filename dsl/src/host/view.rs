@@ -60,6 +60,11 @@ impl<'a, T: Element, D: Dimension, const MUTABLE: bool> DeviceView<'a, T, D, MUT
         for (own, &len) in strides.slice_mut().iter_mut().zip(shape.slice()).rev() {
             (*own, stride) = (stride, stride * len.max(1));
         }
+        Self::strided(address, shape, strides, home)
+    }
+
+    /// As [`row_major`](Self::row_major), with strides in elements.
+    pub(super) fn strided(address: u64, shape: D, strides: D, home: Home) -> Self {
         Self { address, shape, strides, home, borrow: PhantomData }
     }
 
@@ -188,18 +193,12 @@ impl<'a, T: Element, D: Dimension, const MUTABLE: bool> DeviceView<'a, T, D, MUT
     }
 
     /// The caller chooses a lifetime and a mutability that its own borrow allows.
-    fn with<'b, E, const WRITES: bool>(
+    fn with<'b, E: Dimension, const WRITES: bool>(
         &self,
         shape: E,
         strides: E,
     ) -> DeviceView<'b, T, E, WRITES> {
-        DeviceView {
-            address: self.address,
-            shape,
-            strides,
-            home: self.home.clone(),
-            borrow: PhantomData,
-        }
+        DeviceView::strided(self.address, shape, strides, self.home.clone())
     }
 
     fn refuse(&self, reason: String) -> Error {

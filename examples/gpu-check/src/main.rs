@@ -80,6 +80,7 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Outcome<bool> {
     let chosen = choose_cases(&options.only)?;
     let gpu = Cuda::new(options.gpu)?;
+    gpu.nvrtc_version()?;
     let unwritable = |error| format!("cannot write {}: {error}", options.report.display());
     // A bad path should fail now, and an earlier report last until there is a new one.
     OpenOptions::new().append(true).create(true).open(&options.report).map_err(unwritable)?;

@@ -40,8 +40,9 @@ impl Report<'_> {
         if let Some((major, minor)) = driver_version {
             writeln!(f, "- Driver: for CUDA {major}.{minor}")?;
         }
-        let (major, minor) = self.gpu.nvrtc_version();
-        writeln!(f, "- NVRTC: {major}.{minor}")?;
+        if let Ok((major, minor)) = self.gpu.nvrtc_version() {
+            writeln!(f, "- NVRTC: {major}.{minor}")?;
+        }
         match self.cublas {
             Ok(cublas) => writeln!(f, "- cuBLAS: {}", cublas.version),
             Err(why) => writeln!(f, "- cuBLAS: not loaded; put it on the library path ({why})"),

@@ -84,7 +84,7 @@ fn on_every_device() {
         let Compiled { seed, source, run } = kernels::ALL[(seed - first) as usize];
         let (definition, rng) = (parse(source), &mut Rng::with_seed(seed));
         let drawn = Drawn::new(rng, Sizes::OfLoops);
-        let levels = InstructionSet::ALL.into_iter().filter(|&it| it <= InstructionSet::best());
+        let levels = InstructionSet::ALL.iter().copied().filter(|&it| it <= InstructionSet::best());
         let cpus = levels.map(|level| Cpu::new().with_threads(3).with_instruction_set(level));
         let mut devices = Vec::from_iter(cpus.map(|cpu| Box::new(cpu) as Box<dyn Device>));
         devices.push(Box::new(Sim::new(Target::TRAINIUM)));

@@ -69,6 +69,7 @@ impl<'a> Trial<'a> {
         let job = Job {
             definition: self.definition,
             scheduled: &self.scheduled,
+            precompiled: Default::default(),
             launch: &self.launch(&args),
             operands: &vec![Operand { is_on_host: false, is_output: true }; args.len()],
             budget: DEFAULT_BUDGET,

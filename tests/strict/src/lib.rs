@@ -8,7 +8,7 @@
 #![deny(unused_qualifications, unused_results, unnameable_types)]
 #![deny(clippy::all, clippy::pedantic, clippy::nursery)]
 
-use tilewright::prelude::*;
+use tw::prelude::*;
 
 #[kernel]
 pub fn undocumented(x: &Tensor<f32, N>, unused: usize, y: &mut Tensor<f32, N>) {
@@ -63,7 +63,7 @@ pub mod hostile {
     pub fn tiles() {}
 
     /// Its parameters are named like what the macro writes.
-    #[tilewright::kernel(specialize(T = [f16, f64]))]
+    #[tw::kernel(specialize(T = [f16, f64]))]
     pub fn reference<T: Float>(
         device: &Tensor<T, N>,
         tile_sizes: &Tensor<f16, N>,
@@ -80,7 +80,7 @@ pub mod hostile {
     }
 
     /// Its helpers are named like what the macro writes.
-    #[tilewright::kernel]
+    #[tw::kernel]
     pub mod helpers {
         fn plan(x: Tile<u8>) -> Tile<u8> {
             reference(x) + 1
@@ -102,14 +102,14 @@ pub mod hostile {
 
 #[cfg(test)]
 mod tests {
-    use tilewright::ndarray::prelude::*;
-    use tilewright::prelude::*;
+    use tw::ndarray::prelude::*;
+    use tw::prelude::*;
 
     use crate::hostile;
 
     mod outer {
         pub(super) mod inner {
-            use tilewright::prelude::*;
+            use tw::prelude::*;
 
             /// `T` appears only in the body.
             #[kernel(module = rounding, specialize(T = [f16, bf16]))]

@@ -5,9 +5,9 @@ use std::thread;
 use tilewright::ndarray::prelude::*;
 use tilewright::prelude::*;
 use tilewright_kernels::{saxpy, transpose};
-use tilewright_test_driver::Installation;
+use tilewright_test_driver::{Installation, in_child};
 
-use crate::child::{assert_says, in_child};
+use crate::assert_says;
 
 macro_rules! on_both {
     ($($check:ident),* $(,)?) => {$(

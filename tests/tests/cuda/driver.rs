@@ -4,10 +4,12 @@ use tilewright::ndarray::prelude::*;
 use tilewright::prelude::*;
 use tilewright_cuda::nvrtc::Nvrtc;
 use tilewright_kernels::{matmul, saxpy};
-use tilewright_test_driver::{CARDS_VARIABLE, Installation, MEMORY_VARIABLE, VERSION_VARIABLE};
+use tilewright_test_driver::{
+    CARDS_VARIABLE, Installation, MEMORY_VARIABLE, VERSION_VARIABLE, in_child,
+};
 
-use crate::child::{assert_says, in_child};
 use crate::faulty;
+use crate::{assert_says, launch};
 
 const NVRTC_VARIABLE: &str = tilewright_cuda::nvrtc::PATH_VARIABLE;
 
@@ -35,7 +37,7 @@ fn each_card_gets_its_own_schedules_compiler_and_tensors() {
             gpus.each_ref().map(Cuda::target),
             [Target::GTX_1080, Target::A100, Target::H100]
         );
-        assert_eq!((gpus[0].nvrtc_version().0, gpus[1].card().multiprocessors), (12, 108));
+        assert_eq!((gpus[0].nvrtc_version().unwrap().0, gpus[1].card().multiprocessors), (12, 108));
         gpus.iter().for_each(assert_multiplies);
         assert_eq!(gpus[1].counters(), None);
 
@@ -88,7 +90,7 @@ fn an_nvrtc_too_new_for_the_card_is_an_error() {
         &[(NVRTC_VARIABLE, &nvrtc), (CARDS_VARIABLE, &card)],
         || {
             for gpu in [Cuda::new(0), Cuda::emulated(Target::GTX_1080)] {
-                assert_says(gpu, &["no installed NVRTC compiles for sm_61", "NVRTC 12"]);
+                assert_says(launch(gpu), &["no installed NVRTC compiles for sm_61", "NVRTC 12"]);
             }
         },
     );
@@ -101,7 +103,10 @@ fn an_nvrtc_too_new_for_the_driver_is_an_error() {
         &Installation::complete(),
         &[(NVRTC_VARIABLE, &nvrtc), (VERSION_VARIABLE, &version)],
         || {
-            assert_says(Cuda::new(0), &["supports CUDA 12.4", "NVRTC 13", "update the driver"]);
+            assert_says(
+                launch(Cuda::new(0)),
+                &["supports CUDA 12.4", "NVRTC 13", "update the driver"],
+            );
         },
     );
 }
@@ -110,7 +115,7 @@ fn an_nvrtc_too_new_for_the_driver_is_an_error() {
 fn an_older_driver_gets_the_older_nvrtc() {
     in_child(&Installation::complete(), &[(VERSION_VARIABLE, &"12040")], || {
         let gpu = Cuda::new(0).unwrap();
-        assert_eq!(gpu.nvrtc_version().0, 12);
+        assert_eq!(gpu.nvrtc_version().unwrap().0, 12);
         assert_multiplies(&gpu);
     });
 }

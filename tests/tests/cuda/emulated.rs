@@ -5,10 +5,10 @@ use std::fs;
 use tilewright::ndarray::prelude::*;
 use tilewright::prelude::*;
 use tilewright_kernels::saxpy;
-use tilewright_test_driver::Installation;
+use tilewright_test_driver::{Installation, in_child};
 
-use crate::child::{assert_says, in_child};
 use crate::faulty;
+use crate::{assert_says, launch};
 
 pub fn a100() -> Cuda {
     Cuda::emulated(Target::A100).unwrap_or_else(|error| panic!("{error}"))
@@ -91,7 +91,7 @@ fn without_nvrtc_the_error_says_how_to_get_it() {
     let libraries = Installation::complete();
     in_child(&libraries, &[("TILEWRIGHT_NVRTC", &libraries.folder())], || {
         for gpu in [Cuda::emulated(Target::A100), Cuda::new(0)] {
-            assert_says(gpu, &["(NVRTC) was not found", "cargo tilewright setup"]);
+            assert_says(launch(gpu), &["(NVRTC) was not found", "cargo tilewright setup"]);
         }
     });
 }

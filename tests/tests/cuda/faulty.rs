@@ -25,7 +25,7 @@ pub fn read_past_the_end(gpu: &Cuda, y: &mut Array1<f32>) -> Result<(), Error> {
     let (one, _) = kernel.nodes.iter().find(|(_, node)| is_one(&node.op)).unwrap();
     kernel.nodes[one].op = Op::Const(Literal::Int(2));
     // SAFETY: the proofs no longer hold, but the kernel touches only the emulator's checked memory.
-    let program = unsafe { Program::new(definition.to_bytes().leak(), &[]) };
+    let program = unsafe { Program::new(definition.to_bytes().leak(), &[], &[]) };
     let x = Array1::<f32>::ones(y.len() + 1);
     Box::leak(Box::new(program)).launch(gpu, &[], &mut [Argument::input(&x), Argument::output(y)])
 }

@@ -199,7 +199,7 @@ fn blocks_wait_for_what_they_read_and_temporaries_share_memory() -> Result<(), E
         0.0 < profile.fused_seconds() && profile.fused_seconds() < profile.separate_seconds(),
         "{profile}"
     );
-    assert_eq!(profile.trace().matches(r#""name":"cumsum""#).count(), 8);
+    assert_eq!(profile.to_trace().matches(r#""name":"cumsum""#).count(), 8);
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod memory;
 mod plans;
 mod printing;
 mod reference;
+mod threads;
 mod views;
 
 use tilewright::prelude::*;

@@ -12,8 +12,8 @@ use crate::Arguments;
 use crate::nvrtc::Compiled;
 
 /// A stream of one driver.
-#[derive(Clone, Copy)]
-pub(super) struct StreamId(usize);
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct StreamId(pub usize);
 
 /// An entry point that one driver has loaded. It lasts as long as the driver.
 #[derive(Clone, Copy)]
@@ -40,6 +40,17 @@ pub(super) trait Driver: Send + Sync {
 
     unsafe fn free(&self, address: u64);
 
+    /// Memory for the work that is queued on `stream` after this. A CUDA graph can capture it.
+    unsafe fn allocate_in_order(&self, _stream: StreamId, bytes: usize) -> Result<u64> {
+        self.allocate(bytes)
+    }
+
+    /// Frees such memory after the work that is now queued.
+    unsafe fn free_in_order(&self, _stream: StreamId, address: u64) {
+        // SAFETY: the caller's promise, and a driver that keeps this default queues nothing.
+        unsafe { self.free(address) }
+    }
+
     /// Queues the zeroing of memory.
     unsafe fn zero(&self, stream: StreamId, address: u64, bytes: usize) -> Result;
 
@@ -64,6 +75,11 @@ pub(super) trait Driver: Send + Sync {
     fn create_stream(&self) -> Result<StreamId>;
 
     unsafe fn destroy_stream(&self, stream: StreamId);
+
+    /// Whether the stream's work goes into a CUDA graph, and does not run.
+    unsafe fn is_capturing(&self, _stream: StreamId) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Holds back the later work of `stream` until all that is now queued on `other` has finished.
     unsafe fn wait(&self, stream: StreamId, other: StreamId) -> Result;

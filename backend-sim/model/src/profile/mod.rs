@@ -9,7 +9,7 @@ pub(crate) mod timeline;
 use std::collections::BTreeMap;
 
 use tilewright_ir::{
-    Backend, Definition, Diagnostic, Kernel, NodeId, Op, Pos, Scheduled, Target, Variant, words,
+    Definition, Diagnostic, Kernel, NodeId, Op, Pos, Scheduled, Target, Variant, words,
 };
 
 pub use self::steps::Alternative;
@@ -53,14 +53,13 @@ pub struct Line {
 }
 
 impl Profile {
-    /// Profiles `scheduled`, which is of `variant`. Other schedules are tried with `backend`.
+    /// Profiles `scheduled`, which is of `variant`.
     #[doc(hidden)]
     pub fn new(
         definition: &Definition,
         variant: &Variant,
         scheduled: &Scheduled,
         problem: &Problem,
-        backend: Backend<'_>,
     ) -> Result<Self, Diagnostic> {
         let (prediction, events) = predict_with_timeline(scheduled, problem, true)?;
         let kernel = &scheduled.kernel;
@@ -79,7 +78,7 @@ impl Profile {
             }
         }
         let guess = |(pos, guess): &(Pos, String)| format!("on line {}, {guess}", line(*pos));
-        let trials = steps::Trials { variant, scheduled, problem, backend };
+        let trials = steps::Trials { variant, scheduled, problem };
         let describe = |node| (operation(kernel, node), line(kernel.nodes[node].pos));
         Ok(Self {
             kernel: definition.name.clone(),

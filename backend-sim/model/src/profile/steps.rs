@@ -30,7 +30,6 @@ pub(super) struct Trials<'a> {
     pub variant: &'a Variant,
     pub scheduled: &'a Scheduled,
     pub problem: &'a Problem,
-    pub backend: Backend<'a>,
 }
 
 fn call<'a>(name: &str, args: impl IntoIterator<Item = (&'a str, Option<u64>)>) -> StepCall {
@@ -60,12 +59,12 @@ impl Trials<'_> {
             let seconds = if is_all {
                 Some(with_all)
             } else {
-                self.seconds(all[..count].into(), self.backend)
+                self.seconds(all[..count].into(), &crate::backend)
             };
             if let Some(seconds) = seconds {
                 let others = [&all[..counted], &all[count..]].concat();
                 let without =
-                    (count > counted).then(|| self.seconds(others, self.backend)).flatten();
+                    (count > counted).then(|| self.seconds(others, &crate::backend)).flatten();
                 gains.push(Alternative { steps: show(&all[counted..count]), seconds, without });
                 counted = count;
             }
@@ -92,7 +91,7 @@ impl Trials<'_> {
             if found.len() < MOST_SUGGESTIONS
                 && !names.contains(&name)
                 && let Some(seconds) =
-                    self.seconds(steps, self.backend).filter(|it| it * LEAST_GAIN < now)
+                    self.seconds(steps, &crate::backend).filter(|it| it * LEAST_GAIN < now)
             {
                 names.push(name);
                 found.push(Alternative { steps: show(&change), seconds, without: None });

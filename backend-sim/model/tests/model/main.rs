@@ -4,8 +4,8 @@ mod effects;
 mod targets;
 mod trainium;
 
-use tilewright_ir::{Definition, Diagnostic, Machine, Scheduled, Target, alternatives, apply};
-use tilewright_model::{Prediction, Problem, predict};
+use tilewright_ir::{Definition, Diagnostic, Scheduled, Target, alternatives, apply};
+use tilewright_model::{Prediction, Problem, backend, predict};
 use tilewright_syntax::SourceFile;
 
 const MATMUL: &str = "
@@ -28,13 +28,6 @@ const SCALE: &str = "
 
 fn parse(source: &str) -> Definition {
     SourceFile::read(source).and_then(|file| file.parse(0)).unwrap().definition
-}
-
-fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    match scheduled.target.machine() {
-        Machine::Cpu => tilewright_sim::emit::check(scheduled),
-        _ => tilewright_cuda::check(scheduled),
-    }
 }
 
 /// `function` under `steps`, or under its last default if there are none.

@@ -38,7 +38,7 @@ pub enum InstructionSet {
 
 impl InstructionSet {
     /// Every level, lowest first.
-    pub const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
+    pub const ALL: &[Self] = &[Self::Portable, Self::Avx2, Self::Avx512];
 
     /// The highest level that this processor has.
     pub fn best() -> Self {

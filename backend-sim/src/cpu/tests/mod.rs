@@ -7,7 +7,7 @@ mod tiles;
 use super::{InstructionSet, Tile};
 
 fn levels() -> impl Iterator<Item = InstructionSet> {
-    InstructionSet::ALL.into_iter().filter(|&level| level <= InstructionSet::best())
+    InstructionSet::ALL.iter().copied().filter(|&level| level <= InstructionSet::best())
 }
 
 /// How a [`Matrix`] lies in its storage.

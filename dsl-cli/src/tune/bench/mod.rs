@@ -198,5 +198,8 @@ fn against_the_written(case: Case<'_>) -> Result<Row, Failure> {
         "kernel": kernel, "set": set, "seconds_before": seconds_before, "seconds": seconds,
         "seconds_to_tune": seconds_to_tune, "steps": steps,
     });
-    Ok((format!("| {kernel} | {set} | {times} | {speed:.2} | {seconds_to_tune:.0} | `{steps}` |"), json))
+    Ok((
+        format!("| {kernel} | {set} | {times} | {speed:.2} | {seconds_to_tune:.0} | `{steps}` |"),
+        json,
+    ))
 }

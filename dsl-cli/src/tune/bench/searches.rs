@@ -42,7 +42,8 @@ pub fn compare(case: Case<'_>, neighbour: &str, seeds: u64) -> Result<Row, Failu
         }
         medians.push((median(found), median(took)));
     }
-    let [(beam, beam_seconds), (bayes, bayes_seconds), (random, _)] = [0, 1, 2].map(|it| medians[it]);
+    let [(beam, beam_seconds), (bayes, bayes_seconds), (random, _)] =
+        [0, 1, 2].map(|it| medians[it]);
     let [cold, seeded] = candidates_needed(neighbour, &recalled)?;
     let (Case { kernel, target, .. }, start) = (case, grid.seconds(0) / best.seconds);
     let text = format!(
@@ -69,7 +70,8 @@ fn candidates_needed(task: &Task, recalled: &[Named]) -> Result<[f64; 2], String
     let mut needed = [Vec::new(), Vec::new()];
     for (seed, recalled) in (0..).zip(recalled) {
         for (needed, recalled) in needed.iter_mut().zip([&Named::new(), recalled]) {
-            let trials = search_for(task, Search::Beam, seed, recalled, PREDICTED_CANDIDATES, goal)?;
+            let trials =
+                search_for(task, Search::Beam, seed, recalled, PREDICTED_CANDIDATES, goal)?;
             let reached = (0..trials.all.len()).position(|place| trials.seconds(place) <= goal);
             needed.push(reached.map_or(PREDICTED_CANDIDATES, |place| place + 1) as f64);
         }

@@ -1,5 +1,6 @@
 //! A client for OpenAI's Chat Completions API, which many servers speak.
 
+use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -8,6 +9,7 @@ use clap::Args;
 use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::Uri;
+use ureq::tls::TlsConfig;
 
 use crate::tune::workers::is_interrupted;
 
@@ -88,6 +90,11 @@ impl Endpoint {
         if ["localhost", "127.0.0.1", "[::1]"].contains(&host) {
             config = config.proxy(None);
         }
+        // ureq's default provider adds post-quantum key exchange, but takes minutes to build.
+        #[allow(deprecated)]
+        let crypto = Arc::new(rustls::crypto::ring::default_provider());
+        config = config
+            .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build());
         let port = uri.as_ref().and_then(Uri::port).map(|port| format!(":{port}"));
         Ok(Self {
             agent: config.build().into(),

@@ -12,7 +12,6 @@ use self::endpoint::{Endpoint, Reply};
 use super::space::{Choice, Point, Space};
 use super::spelling::{duration, read_steps, spell, spell_all};
 use super::trials::{Origin, Trials};
-use crate::selection::backend;
 
 const INSTRUCTIONS: &str = "You tune a tile kernel by picking steps from a menu. You never write \
     code. Reply with one JSON object: {\"plan\": \"..\", \"steps\": [\"..\"]}. In `plan`, say in two \
@@ -87,7 +86,7 @@ impl Conversation {
             turns.push(format!("Result: {}", exchange.result));
         }
         let profile = task.apply(steps.clone()).and_then(|scheduled| {
-            Profile::new(&task.definition, &task.variant, &scheduled, &task.problem, &backend)
+            Profile::new(&task.definition, &task.variant, &scheduled, &task.problem)
         });
         let profile = profile.map_or_else(|refusal| refusal.message, |it| it.to_string());
         let (steps, time, last) =

@@ -61,6 +61,7 @@ impl Card {
         let job = Job {
             definition,
             scheduled,
+            precompiled: Default::default(),
             launch,
             operands,
             budget: DEFAULT_BUDGET,

@@ -15,7 +15,7 @@ use super::task::{Task, fingerprint};
 const SAMPLE_SECONDS: f64 = 0.002;
 const MOST_LAUNCHES: f64 = 64.0;
 /// The turns that each candidate gets in a search, and each finalist after it.
-const ROUNDS: [usize; 2] = [7, 41];
+const ROUNDS: [usize; 2] = [7, 151];
 /// No round starts once the first three have taken this many seconds for each program.
 const PATIENCE: [f64; 2] = [0.5, 3.0];
 /// A candidate this many times slower than the fastest of its batch gets no further turns.
@@ -99,7 +99,7 @@ impl Stopwatch {
         self.device.run(place, data)
     }
 
-    /// The lower quartile of each program's samples, since noise only ever adds time.
+    /// The seconds of each program, from samples that are taken in rounds.
     fn take_turns(
         &mut self,
         places: &[usize],
@@ -125,10 +125,34 @@ impl Stopwatch {
                 }
             }
         }
-        let quartiles = samples.into_iter().map(|(place, _, mut times)| {
-            times.sort_by(f64::total_cmp);
-            (place, times[times.len() / 4])
-        });
-        Ok(quartiles.collect())
+        let (places, times): (Vec<_>, Vec<_>) = samples.into_iter().map(|it| (it.0, it.2)).unzip();
+        Ok(places.into_iter().zip(paired(&times)).collect())
+    }
+}
+
+/// The time of each program, given its samples by round. A machine's speed drifts more between
+/// rounds than within one, so each is compared with the fastest's in the same round. That one gets
+/// its lower quartile, since noise only ever adds time.
+fn paired(samples: &[Vec<f64>]) -> Vec<f64> {
+    let quantile = |mut values: Vec<f64>, nth: usize| {
+        values.sort_by(f64::total_cmp);
+        values[values.len() / nth]
+    };
+    let quartiles = samples.iter().map(|times| (quantile(times.clone(), 4), times));
+    let Some((least, fastest)) = quartiles.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+        return Vec::new();
+    };
+    let ratios =
+        |times: &Vec<f64>| times.iter().zip(fastest).map(|(own, best)| own / best).collect();
+    samples.iter().map(|times| least * quantile(ratios(times), 2)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_lucky_moment_does_not_make_the_slower_program_win() {
+        let (quick, lucky) = (vec![8.0, 4.0, 8.0, 8.0, 8.0], vec![3.0, 5.0, 10.0, 10.0, 10.0]);
+        let times = super::paired(&[quick, lucky, vec![30.0, 50.0]]);
+        assert!(times[0] < times[1] && times[1] < times[2], "{times:?}");
     }
 }

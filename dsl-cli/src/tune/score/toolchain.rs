@@ -33,17 +33,27 @@ pub struct Toolchain {
     libraries: AtomicUsize,
 }
 
+/// The repository; `None` if this program was built from a package, whose runtime is one too.
+fn sources() -> Result<Option<PathBuf>, String> {
+    let own = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let sources = match env::var_os(SOURCE_VARIABLE) {
+        Some(named) => PathBuf::from(named),
+        None if own.ends_with("dsl-cli") => own.join(".."),
+        None => return Ok(None),
+    };
+    let sources = std::path::absolute(&sources).unwrap_or(sources);
+    match sources.join(CRATES[1].1).is_dir() {
+        true => Ok(Some(sources)),
+        false => Err(format!(
+            "Tilewright's sources are not in {}; set {SOURCE_VARIABLE}",
+            sources.display()
+        )),
+    }
+}
+
 impl Toolchain {
     pub fn prepare() -> Result<Self, String> {
-        let built_from = || Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        let sources = env::var_os(SOURCE_VARIABLE).map_or_else(built_from, PathBuf::from);
-        let sources = std::path::absolute(&sources).unwrap_or(sources);
-        if !sources.join(CRATES[1].1).is_dir() {
-            let sources = sources.display();
-            return Err(format!(
-                "Tilewright's sources are not in {sources}; set {SOURCE_VARIABLE}"
-            ));
-        }
+        let sources = sources()?;
         let failed = |error| format!("cannot make a project in a temporary folder: {error}");
         let folder = TempDir::with_prefix("tilewright-tune").map_err(failed)?;
         let mut manifest = "[workspace]\n[package]\nname = \"runtime\"\nedition = \"2024\"\n\
@@ -51,14 +61,18 @@ impl Toolchain {
             .to_owned();
         for (name, path) in CRATES {
             let features = json!(Vec::from_iter((name == CRATES[1].0).then_some("runtime")));
-            let path = json!(sources.join(path).to_string_lossy());
-            manifest += &format!("{name} = {{ path = {path}, features = {features} }}\n");
+            let origin = match &sources {
+                Some(sources) => format!("path = {}", json!(sources.join(path).to_string_lossy())),
+                None => format!("version = \"={}\"", env!("CARGO_PKG_VERSION")),
+            };
+            manifest += &format!("{name} = {{ {origin}, features = {features} }}\n");
         }
         let inside = |name| folder.path().join(name);
         fs::write(inside("Cargo.toml"), manifest + PROFILE).map_err(failed)?;
         fs::write(inside("lib.rs"), "").map_err(failed)?;
         // With the versions that built this program, Cargo needs no network.
-        _ = fs::copy(sources.join("Cargo.lock"), inside("Cargo.lock"));
+        let home = sources.unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+        _ = fs::copy(home.join("Cargo.lock"), inside("Cargo.lock"));
 
         let target = cache_folder().map_or_else(|| inside("target"), |it| it.join("runtime"));
         if !target.exists() {

@@ -192,3 +192,21 @@ fn secrets_that_a_server_echoes_are_not_shown() {
         assert!(!shown.contains("ade") && !shown.contains("hush"), "{shown}");
     }
 }
+
+#[test]
+fn a_server_that_speaks_no_tls_is_an_error() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/v1", listener.local_addr().unwrap());
+    let (sender, greetings) = channel();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut hello = [0; 4096];
+            _ = sender.send(stream.read(&mut hello).map(|_| hello[0]).ok());
+            _ = stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n");
+        }
+    });
+    let project = Project::new(SUMS);
+    finish_without_the_key(&mut command(&project, &url, 1)).fails_with("127.0.0.1");
+    let handshake = Some(22);
+    assert_eq!((greetings.recv().unwrap(), project.text()), (handshake, SUMS.to_owned()));
+}

@@ -22,7 +22,11 @@ fn one_store(kept: usize) -> impl Fn(&mut Kernel) -> Result<(), String> {
 
 fn steps() -> Vec<OwnStep> {
     vec![
-        OwnStep::expanding("odd_tiles", |_, _| vec!["tile(m = 125, n = 500)".to_owned()]),
+        OwnStep::expanding("odd_tiles", |subject| {
+            assert_eq!((subject.kernel(), subject.loops()), ("sums", vec!["m", "n"]));
+            assert_eq!(subject.tensors(), ["x", "y"]);
+            vec![format!("tile(m = 125, n = {})", subject.value("N").unwrap())]
+        }),
         OwnStep::rewriting("nothing", |_| Ok(())),
         OwnStep::rewriting("first_half", one_store(0)),
         OwnStep::rewriting("second_half", one_store(1)),

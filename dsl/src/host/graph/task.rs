@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tilewright_ir::limits::{MAX_EXTENTS, MAX_GRID_RANK};
-use tilewright_ir::{Arg, Binding, DType, Kernel, Launch, Scheduled, TensorDesc};
+use tilewright_ir::{Arg, Kernel, Launch, Scheduled, TensorDesc};
 
 use crate::host::device::Runtime;
 use crate::host::program::Call;
@@ -31,12 +31,8 @@ impl Task {
     /// The same call with other scalars among its `args`, if that passes the checks too.
     pub(super) fn with_args(&self, args: &[Arg]) -> Result<Self, Error> {
         let (program, definition) = (self.program, self.program.definition());
-        let types =
-            definition.variants[self.variant].bindings.iter().filter_map(|(_, it)| match it {
-                Binding::Type(dtype) => Some(*dtype),
-                Binding::Extent(_) => None,
-            });
-        let checked = definition.check_launch(&types.collect::<Vec<DType>>(), args);
+        let types = Vec::from_iter(definition.variants[self.variant].types());
+        let checked = definition.check_launch(&types, args);
         let (variant, launch) = checked.map_err(|error| program.refuse(error.to_string()))?;
         Self::new(&Call { program, variant, launch, arguments: &[] }, self.scheduled.target)
     }
@@ -66,7 +62,7 @@ impl Task {
     /// # Safety
     ///
     /// Its tensors must be borrowed, the outputs exclusively, and live at the home of `runtime`.
-    pub(super) unsafe fn run_alone(&self, runtime: &dyn Runtime) -> Result<(), Error> {
+    pub(in crate::host) unsafe fn run_alone(&self, runtime: &dyn Runtime) -> Result<(), Error> {
         let arguments = self.args.iter().map(|&arg| Argument::recorded(arg, runtime.home()));
         runtime.run(&Call { arguments: &arguments.collect::<Vec<_>>(), ..self.call() })
     }

@@ -4,8 +4,8 @@
 use fastrand::Rng;
 use tilewright_ir::steps::{MENU, MachineKind, Step};
 use tilewright_ir::{
-    Backend, Definition, Diagnostic, Kernel, LoopVar, Machine, Pos, Schedule, Scheduled, StepArg,
-    StepCall, Target, alternatives, apply,
+    Backend, Definition, Diagnostic, Kernel, LoopVar, Pos, Schedule, Scheduled, StepArg, StepCall,
+    Target, alternatives, apply,
 };
 
 use crate::pick;
@@ -17,12 +17,9 @@ const ANY_SIZES: &[u64] = &[1, 2, 3, 4, 5, 6, 7, 8, 8, 12, 16, 16, 24, 32, 33, 4
 const ROUND_SIZES: &[u64] = &[16, 16, 32, 32, 32, 48, 64, 64, 64, 128];
 const COUNTS: &[u64] = &[1, 2, 2, 2, 3, 4, 4, 8];
 
-/// Asks the backend that generates code for a schedule's target whether it can.
+/// As the model's `backend`, whose crate would bring the runtime into a build script.
 pub fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    match scheduled.target.machine() {
-        Machine::Cpu => tilewright_sim::emit::check(scheduled),
-        _ => tilewright_cuda::check(scheduled),
-    }
+    Ok([tilewright_sim::emit::check(scheduled)?, tilewright_cuda::check(scheduled)?].concat())
 }
 
 /// The steps as an attribute lists them.

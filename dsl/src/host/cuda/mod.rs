@@ -1,25 +1,33 @@
 //! An NVIDIA GPU, real or emulated, as a device.
 
+mod borrowed;
+#[cfg(feature = "cudarc")]
+mod cudarc;
+mod fused;
+mod reports;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tilewright_cuda::device::{
-    Buffer, Card, Counters, DEFAULT_BUDGET, DeviceError, Gpu, Graph, GraphLaunch, Job, Operand,
-    Stream,
+    Buffer, Card, Counters, DEFAULT_BUDGET, DeviceError, Gpu, Job, Operand, Stream,
 };
-use tilewright_cuda::{PrintFormats, PrintedValue};
-use tilewright_ir::{Definition, Piece};
-use tilewright_sim::scalar::{Format, raw};
+use tilewright_cuda::precompiled::Precompiled;
+use tilewright_ir::Piece;
 
+#[cfg(feature = "cudarc")]
+pub use self::cudarc::{CudarcView, CudarcViewMut};
+use self::reports::{failure, launch_failure, print};
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
 use super::graph::{Fused, Task};
-use super::program::Call;
+use super::program::{Call, Program};
 use crate::{Error, Target};
 
 /// An NVIDIA GPU, or an emulation of one that runs the same PTX and finds its races.
 ///
-/// A kernel is compiled by NVRTC at its first launch, and kept in memory and on disk. A launch on
+/// Unless a build script has precompiled it, a kernel is compiled by NVRTC at its first launch, and
+/// kept in memory and on disk. A launch on
 /// [`DeviceTensor`](crate::DeviceTensor)s is queued on a stream and returns at once. One with
 /// arrays of the host copies them in and out, and waits. A clone uses the same stream.
 ///
@@ -44,6 +52,8 @@ use crate::{Error, Target};
 pub struct Cuda {
     stream: Arc<Stream>,
     home: Home,
+    /// Of its views of other libraries' memory, whose uses only this stream keeps in order.
+    guests: Home,
     budget: u64,
 }
 
@@ -53,7 +63,7 @@ impl Cuda {
     ///
     /// # Errors
     ///
-    /// If the driver, the GPU or an NVRTC that suits both is missing. The message says what to do.
+    /// If the driver or the GPU is missing. The message says what to do.
     pub fn new(ordinal: usize) -> Result<Self, Error> {
         static OPEN: Mutex<BTreeMap<usize, (Weak<Gpu>, Home)>> = Mutex::new(BTreeMap::new());
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -71,14 +81,19 @@ impl Cuda {
     ///
     /// # Errors
     ///
-    /// If `target` is no GPU, or no NVRTC that compiles for it is installed.
+    /// If `target` is no GPU.
     pub fn emulated(target: Target) -> Result<Self, Error> {
         let home = Home::new(format!("Cuda(emulated {})", target.name()));
         Self::on(&Gpu::emulated(target).map_err(failure)?, home)
     }
 
     fn on(gpu: &Arc<Gpu>, home: Home) -> Result<Self, Error> {
-        Ok(Self { stream: Stream::new(gpu).map_err(failure)?, home, budget: DEFAULT_BUDGET })
+        Ok(Self::with_stream(Stream::new(gpu).map_err(failure)?, home))
+    }
+
+    fn with_stream(stream: Arc<Stream>, home: Home) -> Self {
+        let guests = Home::new(format!("{} with another stream", home.name));
+        Self { stream, home, guests, budget: DEFAULT_BUDGET }
     }
 
     /// The same GPU with a stream of its own, whose launches may run beside this one's. Launches
@@ -121,9 +136,17 @@ impl Cuda {
     }
 
     /// The major and minor version of the NVRTC that compiles for it.
-    #[must_use]
-    pub fn nvrtc_version(&self) -> (u32, u32) {
-        self.stream.gpu().compiler().version()
+    ///
+    /// # Errors
+    ///
+    /// If none suits the card and its driver, so that only precompiled kernels run. The message says
+    /// what to install.
+    pub fn nvrtc_version(&self) -> Result<(u32, u32), Error> {
+        self.stream.gpu().compiler().map(|nvrtc| nvrtc.version()).map_err(failure)
+    }
+
+    pub(super) fn can_run(&self, program: &Program) -> bool {
+        self.stream.gpu().can_run(program.definition(), Precompiled(program.precompiled))
     }
 }
 
@@ -150,7 +173,12 @@ impl Runtime for Cuda {
         &self.home
     }
 
+    fn admits(&self, home: &Home) -> bool {
+        *home == self.guests || *home == self.home && self.check_ordered().is_ok()
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>, Error> {
+        self.check_ordered()?;
         match Buffer::zeros(&self.stream, bytes) {
             Ok(buffer) => Ok(Some(Box::new(buffer))),
             Err(DeviceError::OutOfMemory(_)) => Ok(None),
@@ -164,9 +192,11 @@ impl Runtime for Cuda {
             is_on_host: argument.home.is_none(),
             is_output: param.is_mutable(),
         });
+        let precompiled = Precompiled(call.program.precompiled);
         let job = Job {
             definition: call.program.definition(),
-            scheduled: &call.scheduled(self.schedule_target())?,
+            scheduled: &call.scheduled(self.stream.gpu().target_for(precompiled))?,
+            precompiled,
             launch: &call.launch,
             operands: &operands.collect::<Vec<_>>(),
             budget: self.budget,
@@ -178,51 +208,7 @@ impl Runtime for Cuda {
     }
 
     fn fuse(&self, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {
-        let launches: Vec<GraphLaunch<'_>> = tasks.iter().map(graph_launch).collect();
-        let graph = (!pieces.is_empty()).then(|| Graph::new(&self.stream, &launches, pieces));
-        Ok(Box::new(OnCuda { graph: graph.transpose().map_err(failure)?, budget: self.budget }))
-    }
-}
-
-fn graph_launch(task: &Task) -> GraphLaunch<'_> {
-    GraphLaunch {
-        definition: task.program.definition(),
-        scheduled: &task.scheduled,
-        launch: task.launch(),
-    }
-}
-
-/// A graph's one kernel, unless it has no blocks.
-struct OnCuda {
-    graph: Option<Graph>,
-    budget: u64,
-}
-
-impl Fused for OnCuda {
-    fn update(&mut self, place: usize, task: &Task) -> bool {
-        self.graph.as_mut().is_none_or(|graph| graph.update(place, &graph_launch(task)))
-    }
-
-    unsafe fn run(&mut self, tasks: &[Task], _: &[Piece]) -> Result<(), Error> {
-        let Some(graph) = &mut self.graph else { return Ok(()) };
-        // SAFETY: the caller's promise.
-        unsafe { graph.run(self.budget, &print) }.map_err(|error| {
-            let definitions = tasks.iter().map(|task| task.program.definition());
-            let DeviceError::Stopped { at, .. } = &error else { return failure(error) };
-            // The kernel at fault is the last one in that file to start at or above that line.
-            let starts = definitions.filter_map(|definition| {
-                let lines = [&at.source, &at.inlined_at].into_iter().flatten();
-                let line =
-                    lines.clone().find(|it| it.file.ends_with(definition.file.as_str()))?.line;
-                let start =
-                    definition.locations.iter().map(|it| it.line).filter(|&it| it > 0).min()?;
-                (start <= line).then_some((start, definition))
-            });
-            match starts.max_by_key(|&(start, _)| start) {
-                Some((_, definition)) => launch_failure(definition, error),
-                None => failure(error),
-            }
-        })
+        fused::fuse(self, tasks, pieces)
     }
 }
 
@@ -237,41 +223,5 @@ impl Allocation for Buffer {
 
     fn read(&self, bytes: &mut [u8]) -> Result<(), Error> {
         self.read(bytes).map_err(failure)
-    }
-}
-
-fn failure(error: DeviceError) -> Error {
-    match error {
-        DeviceError::OutOfMemory(message) => Error::OutOfMemory { message },
-        error => Error::Device { message: error.to_string() },
-    }
-}
-
-fn launch_failure(Definition { name, file, .. }: &Definition, error: DeviceError) -> Error {
-    match error {
-        DeviceError::Stopped { at, message } => {
-            let mut lines = [at.source, at.inlined_at].into_iter().flatten();
-            let line = lines.find(|line| line.file.ends_with(file.as_str()));
-            let location = line.map_or_else(|| file.clone(), |it| format!("{file}:{}", it.line));
-            Error::Fault { kernel: name.clone(), location, message }
-        }
-        DeviceError::Unusable(why) => {
-            Error::Device { message: format!("cannot run `{name}`: {why}") }
-        }
-        error @ DeviceError::OutOfMemory(_) => failure(error),
-    }
-}
-
-fn print(formats: &PrintFormats, log: &[u64]) {
-    let printed = formats.read(log, &|value| {
-        let PrintedValue { dtype, debug, width, precision, .. } = *value;
-        let (mut text, format) = (String::new(), Format { debug, width, precision });
-        raw::print(&mut text, format, dtype, &value.shape, &value.elements)
-            .expect("a string has room");
-        text
-    });
-    printed.lines.iter().for_each(|line| println!("{line}"));
-    if printed.overflowed {
-        eprintln!("the kernel printed more than the GPU's log holds; later lines were lost");
     }
 }

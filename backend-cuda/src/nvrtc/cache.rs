@@ -1,9 +1,8 @@
 //! Compiled modules on disk.
 //!
-//! A file holds [`FORMAT`], a checksum of the rest, and then the key, the PTX, the cubin and the
-//! log, each after its length. It is written under another name and then renamed, so processes
-//! need no lock. A file that is torn, corrupt or of another version or key is a miss, and so is any
-//! failure of the disk: the cache only ever saves time.
+//! A file is one record. It is written under another name and then renamed, so processes need no
+//! lock. A file that is torn, corrupt or of another version or key is a miss, and so is any failure
+//! of the disk: the cache only ever saves time.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,30 +10,41 @@ use std::{env, fs, process};
 
 use twox_hash::XxHash3_128;
 
-use crate::nvrtc::{Compiled, Nvrtc, NvrtcError};
+use super::search::variable;
+use super::{Compiled, Nvrtc, NvrtcError};
 
 /// The environment variable that names the cache's folder, or is `off`.
 pub const CACHE_VARIABLE: &str = "TILEWRIGHT_CACHE";
 
-const FORMAT: &[u8] = b"tilewright module 1\n";
 /// Of every file that the cache writes. It removes no other.
 const EXTENSION: &str = "twmodule";
 const MOST_BYTES: u64 = 1 << 30;
 
-pub(super) struct DiskCache {
+/// Where Tilewright keeps what it can make again; `None` if the user has turned that off.
+pub fn cache_folder() -> Option<PathBuf> {
+    match variable(CACHE_VARIABLE) {
+        Some(folder) => Some(folder).filter(|folder| folder != Path::new("off")),
+        None => variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" })
+            .or_else(|| Some(env::home_dir()?.join(".cache")))
+            .map(|caches| caches.join("tilewright")),
+    }
+}
+
+/// A folder of compiled modules.
+pub struct DiskCache {
     folder: Option<PathBuf>,
     most_bytes: u64,
 }
 
 impl DiskCache {
+    /// The user's own.
     pub fn from_environment() -> Self {
-        let folder = match variable(CACHE_VARIABLE) {
-            Some(folder) => Some(folder).filter(|folder| folder != Path::new("off")),
-            None => variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" })
-                .or_else(|| Some(env::home_dir()?.join(".cache")))
-                .map(|caches| caches.join("tilewright")),
-        };
-        Self { folder: folder.map(|folder| folder.join("cuda")), most_bytes: MOST_BYTES }
+        Self::at(cache_folder().map(|folder| folder.join("cuda")))
+    }
+
+    /// The one in `folder`, or one that keeps nothing.
+    pub fn at(folder: Option<PathBuf>) -> Self {
+        Self { folder, most_bytes: MOST_BYTES }
     }
 
     /// What `compiler` makes of `source`, from the disk if it is there.
@@ -42,15 +52,15 @@ impl DiskCache {
         &self,
         compiler: &Nvrtc,
         source: &str,
-        architecture: u32,
+        options: &[String],
     ) -> Result<Compiled, NvrtcError> {
         // NVRTC does not tell its patch releases apart, but their sizes do.
         let build = fs::metadata(compiler.path()).map_or(0, |file| file.len());
-        let key = format!("{compiler}, {build}\n{:?}\n{source}", compiler.options(architecture));
+        let key = format!("{compiler}, {build}\n{options:?}\n{source}");
         if let Some(compiled) = self.load(&key) {
             return Ok(compiled);
         }
-        let compiled = compiler.compile("kernel.cu", source, architecture)?;
+        let compiled = compiler.compile_with("kernel.cu", source, options)?;
         self.store(&key, &compiled);
         Ok(compiled)
     }
@@ -61,7 +71,7 @@ impl DiskCache {
     }
 
     fn load(&self, key: &str) -> Option<Compiled> {
-        decode(key, &fs::read(self.path(key)?).ok()?)
+        Compiled::from_record(key, &fs::read(self.path(key)?).ok()?)
     }
 
     fn store(&self, key: &str, compiled: &Compiled) {
@@ -70,7 +80,7 @@ impl DiskCache {
         let number = NEXT_DRAFT.fetch_add(1, Ordering::Relaxed);
         let draft = path.with_extension(format!("{}-{number}.{EXTENSION}", process::id()));
         let written = fs::create_dir_all(folder)
-            .and_then(|()| fs::write(&draft, encode(key, compiled)))
+            .and_then(|()| fs::write(&draft, compiled.to_record(key)))
             .and_then(|()| fs::rename(&draft, path));
         if written.is_err() {
             fs::remove_file(draft).ok();
@@ -96,34 +106,6 @@ impl DiskCache {
     }
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-fn encode(key: &str, Compiled { ptx, cubin, log }: &Compiled) -> Vec<u8> {
-    let mut fields = Vec::new();
-    for field in [key.as_bytes(), ptx.as_bytes(), cubin, log.as_bytes()] {
-        fields.extend((field.len() as u64).to_le_bytes());
-        fields.extend(field);
-    }
-    [FORMAT, &XxHash3_128::oneshot(&fields).to_le_bytes(), &fields].concat()
-}
-
-fn decode(key: &str, file: &[u8]) -> Option<Compiled> {
-    let (checksum, mut fields) = file.strip_prefix(FORMAT)?.split_first_chunk()?;
-    if u128::from_le_bytes(*checksum) != XxHash3_128::oneshot(fields) {
-        return None;
-    }
-    let mut next = || {
-        let (len, rest) = fields.split_first_chunk()?;
-        fields = rest;
-        fields.split_off(..usize::try_from(u64::from_le_bytes(*len)).ok()?).map(<[u8]>::to_vec)
-    };
-    let [found, ptx, cubin, log] = [next()?, next()?, next()?, next()?];
-    let (ptx, log) = (String::from_utf8(ptx).ok()?, String::from_utf8(log).ok()?);
-    (found == key.as_bytes()).then_some(Compiled { ptx, cubin, log })
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::{Duration, SystemTime};
@@ -135,18 +117,21 @@ mod tests {
     }
 
     fn cache_in(folder: &Path) -> DiskCache {
-        DiskCache { folder: Some(folder.to_owned()), most_bytes: MOST_BYTES }
+        DiskCache::at(Some(folder.to_owned()))
     }
 
     #[test]
     fn a_file_that_is_cut_changed_or_of_another_key_is_a_miss() {
-        let file = encode("key", &module("ptx"));
-        assert_eq!(decode("key", &file), Some(module("ptx")));
-        assert_eq!(decode("another key", &file), None);
+        let file = module("ptx").to_record("key");
+        assert_eq!(Compiled::from_record("key", &file), Some(module("ptx")));
+        assert_eq!(Compiled::from_record("another key", &file), None);
         for at in 0..file.len() {
             let mut changed = file.clone();
             changed[at] ^= 1;
-            assert_eq!((decode("key", &file[..at]), decode("key", &changed)), (None, None));
+            assert_eq!(
+                (Compiled::from_record("key", &file[..at]), Compiled::from_record("key", &changed)),
+                (None, None)
+            );
         }
     }
 
@@ -157,8 +142,10 @@ mod tests {
             Nvrtc::for_architecture(architecture).unwrap_or_else(|error| panic!("{error}"))
         };
         let (old, new) = (compiler(61), compiler(120));
-        let files_after = |compiler, source, architecture| {
-            cache_in(folder.path()).compile(compiler, source, architecture).unwrap();
+        let files_after = |compiler: &Nvrtc, source, architecture| {
+            cache_in(folder.path())
+                .compile(compiler, source, &compiler.options(architecture))
+                .unwrap();
             folder.path().read_dir().unwrap().count()
         };
         assert_eq!(files_after(new, "__global__ void f() {}", 80), 1);
@@ -189,7 +176,7 @@ mod tests {
     #[test]
     fn a_full_cache_loses_its_oldest_modules_and_nothing_else() {
         let folder = tempfile::tempdir().unwrap();
-        let most_bytes = 2 * encode("a", &module("")).len() as u64;
+        let most_bytes = 2 * module("").to_record("a").len() as u64;
         let cache = DiskCache { most_bytes, ..cache_in(folder.path()) };
         fs::write(folder.path().join("notes.txt"), [0; 999]).unwrap();
         for (key, second) in ["a", "b", "c"].into_iter().zip(1..) {

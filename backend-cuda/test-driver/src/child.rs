@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 
-use tilewright_test_driver::Installation;
+use crate::Installation;
 
 const IS_CHILD: &str = "TILEWRIGHT_TEST_CHILD";
 
@@ -18,18 +18,12 @@ pub fn in_child<F: FnOnce()>(
         body();
         return None;
     }
-    let test = std::any::type_name::<F>().trim_start_matches("cuda::");
-    let mut command = libraries.command(env::current_exe().unwrap());
+    let (_crate, test) = std::any::type_name::<F>().split_once("::").expect("a closure has a path");
+    let mut command = libraries.command(env::current_exe().expect("a test has a file"));
     command.args(["--exact", test.trim_end_matches("::{{closure}}"), "--nocapture"]);
-    let output = command.env(IS_CHILD, "1").envs(variables.iter().copied()).output().unwrap();
+    let output = command.env(IS_CHILD, "1").envs(variables.iter().copied()).output();
+    let output = output.expect("the test can be started again");
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && printed.contains("1 passed"), "{printed}");
     Some(printed)
-}
-
-/// Asserts that `result` is an error whose message has each of `parts`.
-#[track_caller]
-pub fn assert_says<T>(result: Result<T, tilewright::Error>, parts: &[&str]) {
-    let message = result.err().expect("it fails").to_string();
-    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
 }

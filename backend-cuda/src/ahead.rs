@@ -1,0 +1,80 @@
+//! Compiles all that a kernel's launches might run, before any of them is known.
+
+use std::num::NonZero;
+use std::thread;
+
+use tilewright_ir::{Definition, Diagnostic, Scheduled, Target, Variant, alternatives};
+
+use crate::nvrtc::{Compiled, DiskCache, LINE_INFO, Nvrtc, NvrtcError};
+use crate::{Entry, Fit, check, lower, lower_fitted};
+
+/// One schedule of a variant.
+pub struct Program {
+    /// With the guards that choose it.
+    pub scheduled: Scheduled,
+    /// Fastest first. The last takes any launch.
+    pub entries: Vec<Entry>,
+}
+
+/// The schedules among which the launches of `variant` choose on `target`, in order.
+pub fn programs(
+    definition: &Definition,
+    variant: &Variant,
+    target: Target,
+) -> Result<Vec<Program>, Diagnostic> {
+    let program = |scheduled| {
+        let kernel = lower(definition, &scheduled)?;
+        let mut entries = Vec::from_iter(kernel.entries().cloned());
+        if !(kernel.fast.alignments.is_empty() && kernel.fast.tensor_maps.is_empty()) {
+            let general = entries.len() - 1;
+            entries.splice(general..general, lower_fitted(definition, &scheduled, &Fit::NARROWEST));
+        }
+        Ok(Program { scheduled, entries })
+    };
+    alternatives(definition, variant, target, &check)?.into_iter().map(program).collect()
+}
+
+/// `source` without what ties it to a Rust file and its lines.
+pub(crate) fn without_lines(source: &str) -> String {
+    source.split_inclusive('\n').filter(|line| !line.starts_with("#line ")).collect()
+}
+
+/// Compiles entry points for one architecture.
+pub struct Compiler {
+    nvrtc: &'static Nvrtc,
+    options: Vec<String>,
+    has_lines: bool,
+}
+
+impl Compiler {
+    /// With the oldest NVRTC that knows the architecture, whose code the most drivers can load.
+    pub fn new(architecture: u32, has_lines: bool) -> Result<Self, NvrtcError> {
+        let newest = Nvrtc::for_architecture(architecture)?;
+        let able = Nvrtc::all()?.iter().filter(|it| it.supports(architecture));
+        let nvrtc = able.min_by_key(|it| it.version()).unwrap_or(newest);
+        let mut options = nvrtc.options(architecture);
+        options.retain(|option| has_lines || option != LINE_INFO);
+        Ok(Self { nvrtc, options, has_lines })
+    }
+
+    /// A module for each of `entries`, made on all cores.
+    pub fn compile(
+        &self,
+        entries: &[&Entry],
+        cache: &DiskCache,
+    ) -> Result<Vec<Compiled>, NvrtcError> {
+        let compile = |entry: &&Entry| {
+            let source = entry.source();
+            let source = if self.has_lines { source } else { without_lines(&source) };
+            cache.compile(self.nvrtc, &source, &self.options)
+        };
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        thread::scope(|scope| {
+            let shares = entries.chunks(entries.len().div_ceil(cores).max(1));
+            let workers =
+                shares.map(|share| scope.spawn(move || Vec::from_iter(share.iter().map(compile))));
+            let workers = Vec::from_iter(workers).into_iter();
+            workers.flat_map(|worker| worker.join().expect("compiling does not panic")).collect()
+        })
+    }
+}

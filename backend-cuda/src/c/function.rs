@@ -1,0 +1,313 @@
+//! The C function that launches the variants with one combination of generic types.
+
+use std::fmt::Display;
+
+use tilewright_ir::{Expr, ParamId, Scheduled, Signature, Variant, words};
+
+use super::terms::{Terms, scalar_type};
+use crate::ahead::Program;
+use crate::analysis::Multiples;
+use crate::launch::Parameter;
+use crate::tensor_map::driver_codes;
+use crate::{Entry, Path};
+
+pub(super) struct Function<'a> {
+    name: String,
+    variants: &'a [&'a (&'a Variant, Vec<Program>)],
+    /// Of the whole file, in the order of their numbers.
+    entries: &'a [&'a Entry],
+    /// The first variant's. The others differ only in their fixed extents and what follows from them.
+    signature: &'a Signature,
+    terms: Terms,
+}
+
+/// Lines of C.
+#[derive(Default)]
+struct Body {
+    text: String,
+    depth: usize,
+}
+
+impl Body {
+    fn line(&mut self, line: impl Display) {
+        self.text += &format!("{}{line}\n", "    ".repeat(self.depth + 1));
+    }
+
+    fn require(&mut self, holds: impl Display, message: impl Display) {
+        self.line(format!("TW_REQUIRE({holds}, \"{message}\");"));
+    }
+
+    /// What `write` writes, under the `conditions` if there are any.
+    fn when(&mut self, conditions: &[String], write: impl FnOnce(&mut Self)) {
+        if conditions.is_empty() {
+            return write(self);
+        }
+        self.line(format!("if ({}) {{", self.all_of(conditions)));
+        self.depth += 1;
+        write(self);
+        self.depth -= 1;
+        self.line("}");
+    }
+
+    fn all_of(&self, conditions: &[String]) -> String {
+        conditions.join(&format!("\n{}&& ", "    ".repeat(self.depth + 2)))
+    }
+}
+
+fn tensors(signature: &Signature) -> impl Iterator<Item = ParamId> + Clone {
+    let tensors = signature.params.iter().filter(|(_, param)| param.is_tensor());
+    Vec::from_iter(tensors.map(|(id, _)| id)).into_iter()
+}
+
+impl<'a> Function<'a> {
+    pub fn new(
+        name: String,
+        variants: &'a [&'a (&'a Variant, Vec<Program>)],
+        entries: &'a [&'a Entry],
+    ) -> Self {
+        let signature = &variants[0].0.kernel.signature;
+        Self { name, variants, entries, signature, terms: Terms::new(signature) }
+    }
+
+    fn prototype(&self) -> String {
+        let params = self.signature.params.iter().map(|(id, param)| {
+            let ty = if param.is_tensor() { "tilewright_tensor" } else { scalar_type(param.dtype) };
+            format!(", {ty} {}", self.terms.param(id))
+        });
+        format!("const char *{}(void *tw_stream{})", self.name, String::from_iter(params))
+    }
+
+    pub fn declaration(&self) -> String {
+        let signature = self.signature;
+        let params = signature.params.iter().map(|(id, param)| {
+            let shape =
+                Vec::from_iter(param.shape().iter().map(|it| signature.show(it))).join(", ");
+            let shape = if param.is_tensor() { format!("[{shape}]") } else { String::new() };
+            let role = if param.is_mutable() { ", written" } else { "" };
+            format!(" * {}: {}{shape}{role}\n", self.terms.param(id), param.dtype)
+        });
+        let facts = signature
+            .requires
+            .iter()
+            .map(|it| format!(" * Requires {}\n", signature.show(&it.holds)));
+        format!("\n/*\n{} */\n{};\n", String::from_iter(params.chain(facts)), self.prototype())
+    }
+
+    pub fn definition(&self) -> String {
+        let (mut body, signature, terms) = (Body::default(), self.signature, &self.terms);
+        for id in tensors(signature) {
+            let (param, tensor) = (&signature.params[id], terms.param(id));
+            let (name, rank) = (&param.name, param.shape().len());
+            body.require(
+                format!("{tensor}.rank == {rank}"),
+                format!("`{name}` must have rank {rank}"),
+            );
+            body.require(
+                format!("tw_is_valid({})", terms.sized(id)),
+                format!(
+                    "`{name}` has a negative length, or a null, misaligned or overflowing address"
+                ),
+            );
+        }
+        for extent in signature.extents.ids() {
+            let bare = tensors(signature).find_map(|id| {
+                let axis = signature.params[id]
+                    .shape()
+                    .iter()
+                    .position(|it| *it == Expr::Extent(extent))?;
+                Some(format!("{}.shape[{axis}]", terms.param(id)))
+            });
+            let length = bare.expect("each extent appears bare");
+            body.line(format!("const tw_int {} = tw_of({length});", terms.extent(extent)));
+        }
+        let mut is_open = true;
+        for (variant, programs) in self.variants {
+            let extents = variant.kernel.signature.extents.iter();
+            let fixed = extents
+                .filter_map(|(id, it)| Some(format!("tw_is({}, {})", terms.extent(id), it.fixed?)));
+            let fixed = Vec::from_iter(fixed);
+            is_open &= !fixed.is_empty();
+            body.when(&fixed, |body| self.variant(body, variant, programs));
+        }
+        if is_open {
+            let labels = Vec::from_iter(self.variants.iter().map(|(it, _)| it.label())).join("; ");
+            body.line(format!("return \"no variant has these extents; there are: {labels}\";"));
+        }
+        format!("\n{} {{\n{}}}\n", self.prototype(), body.text)
+    }
+
+    fn variant(&self, body: &mut Body, variant: &Variant, programs: &[Program]) {
+        let (signature, terms) = (&variant.kernel.signature, &self.terms);
+        self.check_arguments(body, signature);
+        for (place, range) in signature.grid.iter().enumerate() {
+            let (lo, hi) = (terms.value(&range.lo), terms.value(&range.hi));
+            body.line(format!("const tw_range tw_range_{place} = {{{lo}, {hi}}};"));
+            body.require(
+                format!("!tw_range_{place}.lo.fault && !tw_range_{place}.hi.fault"),
+                "a bound of `blocks` overflows, or divides by zero",
+            );
+            body.line(format!("if (tw_has_none(tw_range_{place})) return NULL;"));
+        }
+        for Program { scheduled, entries } in programs {
+            let guards =
+                scheduled.guards.iter().map(|guard| format!("tw_holds({})", terms.value(guard)));
+            body.when(&Vec::from_iter(guards), |body| self.schedule(body, scheduled, entries));
+        }
+    }
+
+    fn check_arguments(&self, body: &mut Body, signature: &Signature) {
+        let terms = &self.terms;
+        for id in tensors(signature) {
+            let param = &signature.params[id];
+            for (axis, extent) in param.shape().iter().enumerate() {
+                body.require(
+                    format!("tw_is({}, {}.shape[{axis}])", terms.value(extent), terms.param(id)),
+                    format!(
+                        "axis {axis} of `{}` must have length `{}`",
+                        param.name,
+                        signature.show(extent)
+                    ),
+                );
+            }
+        }
+        for fact in signature.requires.iter().map(|it| &it.holds) {
+            let message = format!("the kernel requires `{}`", signature.show(fact));
+            body.require(format!("tw_holds({})", terms.value(fact)), message);
+        }
+        for term in &signature.must_fit {
+            let message = format!("`{}` does not fit `i64`", signature.show(term));
+            body.require(format!("{}.fault != TW_OVERFLOW", terms.value(term)), message);
+        }
+        for output in tensors(signature).filter(|&id| signature.params[id].is_mutable()) {
+            let name = &signature.params[output].name;
+            let message = format!("the output `{name}` may overlap itself");
+            body.require(format!("tw_is_nested(&{})", terms.param(output)), message);
+            for other in tensors(signature).filter(|&id| id != output) {
+                body.require(
+                    format!("tw_are_apart({}, {})", terms.sized(output), terms.sized(other)),
+                    format!("the output `{name}` may overlap `{}`", signature.params[other].name),
+                );
+            }
+        }
+    }
+
+    fn schedule(&self, body: &mut Body, scheduled: &Scheduled, entries: &[Entry]) {
+        let (kernel, signature) = (&scheduled.kernel, &scheduled.kernel.signature);
+        let terms = &Terms::new(signature);
+        let steps = Vec::from_iter(scheduled.steps.iter().map(ToString::to_string)).join(", ");
+        body.line(format!("/* Steps: {} */", if steps.is_empty() { "none" } else { &steps }));
+        body.line("tw_workspace tw_space = {tw_of(0), 0};");
+        let places = 0..kernel.grid.len();
+        if let Some(split) = &kernel.split {
+            let (place, parts) = (places.end - 1, split.parts);
+            body.line(format!("const tw_range tw_range_{place} = {{tw_of(0), tw_of({parts})}};"));
+            for id in tensors(signature).filter(|&id| kernel.is_workspace(id)) {
+                let (param, name) = (&signature.params[id], terms.param(id));
+                let shape = Vec::from_iter(param.shape().iter().map(|it| terms.value(it)));
+                let (size, rank, shape) = (param.dtype.bytes(), shape.len(), shape.join(", "));
+                body.line(format!(
+                    "tilewright_tensor {name} = tw_reserve(&tw_space, {size}, {rank}, (tw_int[]){{{shape}}});"
+                ));
+            }
+            body.require(
+                "!tw_space.bytes.fault",
+                "no GPU has room for the workspace of this launch",
+            );
+        }
+        let spans = places.clone().map(|place| format!("tw_span(tw_range_{place})"));
+        if let Some(positions) = spans.reduce(|all, next| format!("tw_mul({all}, {next})")) {
+            body.require(
+                format!("!{positions}.fault"),
+                "`blocks` covers more positions than fit `i64`",
+            );
+        }
+        let counts = Vec::from_iter(places.clone().map(|place| blocks_along(&entries[0], place)));
+        let blocks = if counts.is_empty() { "1".to_owned() } else { counts.join(" * ") };
+        body.line(format!("const uint64_t tw_all_blocks = {blocks};"));
+
+        let mut compact = vec!["tw_all_blocks <= INT32_MAX".to_owned()];
+        compact
+            .extend(signature.extents.ids().map(|it| format!("tw_is_small({})", terms.extent(it))));
+        compact.extend(
+            places.map(|it| {
+                format!("tw_is_small(tw_range_{it}.lo) && tw_is_small(tw_range_{it}.hi)")
+            }),
+        );
+        compact.extend(
+            tensors(signature).map(|it| format!("tw_has_short_strides(&{})", terms.param(it))),
+        );
+        let on_path = |path| entries.iter().filter(move |entry| entry.path() == path);
+        body.when(&compact, |body| {
+            on_path(Path::Fast).for_each(|entry| self.entry(body, scheduled, terms, entry));
+        });
+        on_path(Path::General).for_each(|entry| self.entry(body, scheduled, terms, entry));
+    }
+
+    fn entry(&self, body: &mut Body, scheduled: &Scheduled, terms: &Terms, entry: &Entry) {
+        let number = self.entries.iter().position(|&it| std::ptr::eq(it, entry));
+        let (number, kernel) = (number.expect("every entry is listed"), &scheduled.kernel);
+        let multiples = |all: &Multiples| {
+            Vec::from_iter(
+                all.iter().map(|(term, of)| format!("tw_is_multiple({}, {of})", terms.value(term))),
+            )
+        };
+        let mut needs = multiples(&entry.multiples);
+        for it in &entry.alignments {
+            needs.push(format!("tw_is_aligned({}, {})", terms.sized(it.tensor), it.width));
+            needs.extend(multiples(&it.multiples));
+        }
+        for (place, shape) in entry.tensor_maps.iter().enumerate() {
+            let element_bytes = kernel.signature.params[shape.tensor].dtype.bytes();
+            let (ty, swizzle) = driver_codes(element_bytes, shape.swizzle_bytes);
+            let end =
+                |end: &Option<Expr>| terms.value(end.as_ref().unwrap_or(&Expr::Const(i64::MAX)));
+            let (tile, ends): (Vec<_>, Vec<_>) =
+                shape.axes.iter().map(|it| (it.0.to_string(), end(&it.1))).unzip();
+            let (map, tile, ends) =
+                (format!("tw_map_{number}_{place}"), tile.join(", "), ends.join(", "));
+            body.line(format!(
+                "tw_map {map} = {{.type = {ty}, .swizzle = {swizzle}, .tile = {{{tile}}}}};"
+            ));
+            needs.push(format!(
+                "tw_describe(&{map}, {}, (tw_int[]){{{ends}}})",
+                terms.sized(shape.tensor)
+            ));
+        }
+        let value = |parameter: Parameter| {
+            let bits = match parameter {
+                Parameter::TensorMap(place) => return format!(".map = &tw_map_{number}_{place}"),
+                Parameter::Argument(id) => {
+                    match (terms.param(id), kernel.signature.params[id].is_tensor()) {
+                        (name, _) if kernel.is_workspace(id) => {
+                            format!("tw_address(&{name}), .is_in_workspace = true")
+                        }
+                        (name, true) => format!("tw_address(&{name})"),
+                        (name, false) => format!("tw_bits(&{name}, sizeof {name})"),
+                    }
+                }
+                Parameter::Stride(id, axis) => format!("tw_stride(&{}, {axis})", terms.param(id)),
+                Parameter::Length(id, axis) => format!("{}.shape[{axis}]", terms.param(id)),
+                Parameter::Extent(extent) => format!("{}.value", terms.extent(extent)),
+                Parameter::GridLo(place) => format!("tw_range_{place}.lo.value"),
+                Parameter::GridHi(place) => format!("tw_range_{place}.hi.value"),
+                Parameter::GridBlocks(place) => blocks_along(entry, place),
+                Parameter::AllBlocks => "tw_all_blocks".to_owned(),
+                Parameter::PrintLog => unreachable!("a kernel that prints is refused"),
+            };
+            format!(".bits = {bits}")
+        };
+        body.when(&words::distinct(needs), |body| {
+            // C has no empty arrays.
+            let count = entry.parameters.len().max(1);
+            body.line(format!(
+                "return tw_launch(&tw_entry_{number}, tw_stream, tw_all_blocks, tw_space, {count}, (tw_value[{count}]){{"
+            ));
+            entry.parameters.iter().for_each(|&(it, _)| body.line(format!("    {{{}}},", value(it))));
+            body.line("});");
+        });
+    }
+}
+
+fn blocks_along(entry: &Entry, place: usize) -> String {
+    format!("tw_blocks(tw_range_{place}, {})", entry.block_sizes[place])
+}

@@ -1,0 +1,77 @@
+//! The code that a build script embeds for one kernel.
+//!
+//! Each module is kept under the whole CUDA source that it was compiled from. A launch writes that
+//! source again from the kernel that rustc compiled, so it can find no stale module.
+//!
+//! The bytes are a field for each target. That has fields with the target's name, the most shared
+//! memory that any module needs, and then each module's record.
+
+use tilewright_ir::{Definition, Target, words};
+
+use crate::Entry;
+use crate::ahead::{programs, without_lines};
+use crate::nvrtc::Compiled;
+use crate::nvrtc::record::{fields, push_field};
+
+/// Modules for some targets, or for none.
+#[derive(Clone, Copy, Default)]
+pub struct Precompiled<'a>(pub &'a [u8]);
+
+impl<'a> Precompiled<'a> {
+    /// Appends to `bytes` the modules that `entries` gave for `target`.
+    pub fn append(bytes: &mut Vec<u8>, target: Target, entries: &[&Entry], modules: &[Compiled]) {
+        let shared_bytes = entries.iter().map(|entry| entry.shared_bytes()).max().unwrap_or(0);
+        let mut part = Vec::new();
+        push_field(&mut part, target.name().as_bytes());
+        push_field(&mut part, &shared_bytes.to_le_bytes());
+        for (entry, module) in entries.iter().zip(modules) {
+            push_field(&mut part, &module.to_record(&without_lines(&entry.source())));
+        }
+        push_field(bytes, &part);
+    }
+
+    /// Each target, with its shared memory and its records.
+    fn parts(self) -> impl Iterator<Item = (Target, u64, impl Iterator<Item = &'a [u8]>)> {
+        fields(self.0).map(fields).filter_map(|mut part| {
+            let target = Target::from_name(str::from_utf8(part.next()?).ok()?)?;
+            Some((target, u32::from_le_bytes(part.next()?.try_into().ok()?).into(), part))
+        })
+    }
+
+    /// Each target, with the most bytes of shared memory that a block of its modules needs.
+    pub fn targets(self) -> impl Iterator<Item = (Target, u64)> {
+        self.parts().map(|(target, shared_bytes, _)| (target, shared_bytes))
+    }
+
+    /// What `source` was compiled to for `target`.
+    pub fn find(self, target: Target, source: &str) -> Option<Compiled> {
+        let (_, _, mut records) = self.parts().find(|part| part.0 == target)?;
+        let key = without_lines(source);
+        records.find_map(|record| Compiled::from_record(&key, record))
+    }
+
+    /// Whether it has all that the launches of `definition` might run on `target`.
+    pub fn covers(self, definition: &Definition, target: Target) -> bool {
+        let programs = definition.variants.iter().flat_map(|it| programs(definition, it, target));
+        let mut entries = programs.flatten().flat_map(|program| program.entries);
+        self.targets().any(|(it, _)| it == target)
+            && entries.all(|entry| self.find(target, &entry.source()).is_some())
+    }
+
+    /// The start of a message on why the `card` found no module for `target`.
+    pub fn why_lacking(self, target: Target, card: &str) -> String {
+        let targets = Vec::from_iter(self.targets().map(|(target, _)| target));
+        if targets.is_empty() {
+            String::new()
+        } else if targets.contains(&target) {
+            "its precompiled code is stale, since the build script saw another kernel than rustc \
+             did; and "
+                .to_owned()
+        } else {
+            format!(
+                "it was precompiled for {}, which {card} cannot run; and ",
+                words::list(targets)
+            )
+        }
+    }
+}
