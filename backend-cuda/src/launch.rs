@@ -123,11 +123,6 @@ impl CudaKernel {
         let functions: Vec<&str> = self.entries().map(|entry| &*entry.function).collect();
         format!("{}{}", self.heading, functions.join("\n"))
     }
-
-    /// Sentences for the plan: threads, shared memory, conversions and the two paths.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
-    }
 }
 
 impl std::fmt::Display for CudaKernel {

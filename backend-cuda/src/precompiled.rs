@@ -50,12 +50,20 @@ impl<'a> Precompiled<'a> {
         records.find_map(|record| Compiled::from_record(&key, record))
     }
 
-    /// Whether it has all that the launches of `definition` might run on `target`.
-    pub fn covers(self, definition: &Definition, target: Target) -> bool {
+    /// One entry point with its module, if it has all that `definition` might run on `target`.
+    pub fn sample_if_complete(
+        self,
+        definition: &Definition,
+        target: Target,
+    ) -> Option<(Entry, Compiled)> {
+        self.targets().find(|&(it, _)| it == target)?;
         let programs = definition.variants.iter().flat_map(|it| programs(definition, it, target));
-        let mut entries = programs.flatten().flat_map(|program| program.entries);
-        self.targets().any(|(it, _)| it == target)
-            && entries.all(|entry| self.find(target, &entry.source()).is_some())
+        let mut sample = None;
+        for entry in programs.flatten().flat_map(|program| program.entries) {
+            let module = self.find(target, &entry.source())?;
+            sample = Some((entry, module));
+        }
+        sample
     }
 
     /// The start of a message on why the `card` found no module for `target`.

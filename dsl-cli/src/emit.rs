@@ -1,8 +1,7 @@
 //! `emit`: a kernel's generated code.
 
-use std::fs;
 use std::io::{IsTerminal, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
@@ -10,7 +9,7 @@ use tilewright_cuda::nvrtc::Nvrtc;
 use tilewright_ir::{Definition, Target};
 
 use crate::output::{Failure, Report};
-use crate::replace::replace;
+use crate::replace::write;
 use crate::selection::{KernelArgs, Selection, title};
 
 /// The path by which generated Rust reaches the CPU runtime from a user's crate.
@@ -140,18 +139,4 @@ fn cuda(selection: &Selection) -> Result<String, Failure> {
     }
     let variants = selection.variants.iter().map(|(variant, _)| variant.clone()).collect();
     Ok(tilewright_cuda::source(&Definition { variants, ..definition.clone() }, selection.target))
-}
-
-/// Replaces a file only once all of `code` is written, and never the kernel's own `source`.
-pub fn write(path: &Path, code: &[u8], source: &Path) -> Result<(), String> {
-    let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    if fs::canonicalize(source).is_ok_and(|source| source == real) {
-        return Err(format!("the output names the source file {}; choose another", path.display()));
-    }
-    // A device or a pipe can only be written in place.
-    if real.exists() && !real.is_file() {
-        return fs::write(&real, code)
-            .map_err(|error| format!("cannot write {}: {error}", path.display()));
-    }
-    replace(path, code, &|| Ok(()))
 }

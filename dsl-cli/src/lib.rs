@@ -32,13 +32,11 @@ use clap::{Parser, Subcommand};
 #[cfg(feature = "unstable-ir")]
 pub use tilewright_ir as ir;
 pub use tilewright_ir::Target;
+use tilewright_syntax::STACK_BYTES;
 
 use crate::output::{Failure, Report};
 use crate::selection::KernelArgs;
 pub use crate::tune::{OwnStep, Subject};
-
-/// The parser's limits assume a stack as large as rustc's, which a main thread may lack.
-const STACK_BYTES: usize = 16 << 20;
 
 /// Inspects Tilewright kernels, and installs what they need.
 #[derive(Parser)]
@@ -106,7 +104,13 @@ pub fn main(words: impl IntoIterator<Item = OsString>, own_steps: Vec<OwnStep>) 
     // Cargo passes the subcommand's own name first.
     let words = words.into_iter().enumerate();
     let words = words.filter(|(place, word)| *place != 1 || word != "tilewright");
-    let Arguments { command, json } = Arguments::parse_from(words.map(|(_, word)| word));
+    let Arguments { command, json } = match Arguments::try_parse_from(words.map(|(_, word)| word)) {
+        Ok(arguments) => arguments,
+        // `--help` comes this way too.
+        Err(error) => {
+            return error.print().map_or(ExitCode::FAILURE, |()| (error.exit_code() as u8).into());
+        }
+    };
     let work = move || output::print(run(&command, &own_steps, json), json);
     match std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work) {
         Ok(worker) => worker.join().unwrap_or(ExitCode::FAILURE),

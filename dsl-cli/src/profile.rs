@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use tilewright_ir::Target;
 use tilewright_model::{Alternative, Counters, Occupancy, Profile};
 
-use crate::emit::write;
 use crate::output::{Failure, Report};
+use crate::replace::write;
 use crate::selection::{KernelArgs, Selection};
 
 #[derive(Args)]

@@ -27,3 +27,17 @@ pub fn replace(
     };
     replace().map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
+
+/// Replaces a file only once all of `code` is written, and never the kernel's own `source`.
+pub fn write(path: &Path, code: &[u8], source: &Path) -> Result<(), String> {
+    let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    if fs::canonicalize(source).is_ok_and(|source| source == real) {
+        return Err(format!("the output names the source file {}; choose another", path.display()));
+    }
+    // A device or a pipe can only be written in place.
+    if real.exists() && !real.is_file() {
+        return fs::write(&real, code)
+            .map_err(|error| format!("cannot write {}: {error}", path.display()));
+    }
+    replace(path, code, &|| Ok(()))
+}

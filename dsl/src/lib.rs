@@ -53,8 +53,6 @@ pub use host::{
     Cpu, Device, DeviceMemory, DeviceTensor, DeviceView, DeviceViewMut, Graph, HasRank, Input,
     Output, Recorder, Scalar, Sim,
 };
-#[cfg(feature = "cudarc")]
-pub use host::{CudarcView, CudarcViewMut};
 pub use language::{
     Element, Float, Integer, Number, Position, Tensor, Tile, TileAxis, blocks, full, tiles, whole,
 };

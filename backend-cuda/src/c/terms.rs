@@ -2,10 +2,7 @@
 
 use tilewright_ir::{DType, Expr, ExtentId, Id, ParamId, Signature};
 
-use crate::emit::names::Names;
-
-/// What the standard headers in `runtime.c` define, beside keywords.
-const MACROS: [&str; 4] = ["errno", "RAND_MAX", "SIZE_MAX", "INT32_MAX"];
+use crate::emit::names::{Names, sanitize};
 
 pub(super) struct Terms {
     params: Vec<(String, DType)>,
@@ -16,14 +13,7 @@ impl Terms {
     /// A schedule adds its workspace after the kernel's own parameters, whose names thus stay.
     pub fn new(signature: &Signature) -> Self {
         let mut names = Names::default();
-        let mut fresh = |name: &str| {
-            let is_taken = MACROS.contains(&name)
-                || name.ends_with("_t")
-                || ["tw_", "tilewright"]
-                    .iter()
-                    .any(|prefix| name.trim_start_matches('_').starts_with(prefix));
-            names.fresh(&if is_taken { format!("v{name}0") } else { name.to_owned() })
-        };
+        let mut fresh = |name: &str| names.fresh(&clear_of_headers(&sanitize(name)));
         let extents = signature.extents.iter().map(|(_, extent)| fresh(&extent.name)).collect();
         let params = signature.params.iter().map(|(_, it)| (fresh(&it.name), it.dtype)).collect();
         Self { params, extents }
@@ -59,6 +49,16 @@ impl Terms {
             }
         }
     }
+}
+
+/// A name like `name` that neither `runtime.c` nor the standard headers define. Their macros are in
+/// capitals, and longer than most extents' names.
+fn clear_of_headers(name: &str) -> String {
+    let name =
+        if name.len() > 3 && name == name.to_uppercase() { &name.to_lowercase() } else { name };
+    let is_taken =
+        name.ends_with("_t") || ["tw_", "tilewright"].iter().any(|it| name.starts_with(it));
+    if is_taken { format!("v{name}0") } else { name.to_owned() }
 }
 
 /// The type of a scalar parameter. Halves are passed as their bits.

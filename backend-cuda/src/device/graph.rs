@@ -235,6 +235,7 @@ impl Graph {
     /// writes it, must be ordered by their waits.
     pub unsafe fn run(&mut self, budget: u64, print: Printer<'_>) -> Result {
         let (stream, gpu) = (&self.stream, self.stream.gpu());
+        stream.refuse_capture("it might outlive the tensors of this `Graph`")?;
         stream.note_counters(None);
         for &(address, writes) in &self.tensors {
             gpu.ordering.acquire(stream, address, writes)?;

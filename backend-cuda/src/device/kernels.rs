@@ -125,7 +125,12 @@ impl Gpu {
         Ok(DiskCache::from_environment().compile(compiler, source, &options)?)
     }
 
-    fn load(&self, compiled: &Compiled, name: &str, shared_bytes: u32) -> Result<Function> {
+    pub(super) fn load(
+        &self,
+        compiled: &Compiled,
+        name: &str,
+        shared_bytes: u32,
+    ) -> Result<Function> {
         let id = self.driver.load(compiled, name, shared_bytes)?;
         Ok(Function { id, registers: compiled.registers(name) })
     }

@@ -113,7 +113,10 @@ impl Gpu {
 
     /// Whether it has or can make code for every launch of a kernel.
     pub fn can_run(&self, definition: &Definition, precompiled: Precompiled<'_>) -> bool {
-        precompiled.covers(definition, self.target_for(precompiled)) || self.compiler().is_ok()
+        let sample = precompiled.sample_if_complete(definition, self.target_for(precompiled));
+        // A driver may be too old for the cubins and the PTX alike.
+        sample.is_some_and(|(entry, module)| self.load(&module, entry.name(), 0).is_ok())
+            || self.compiler().is_ok()
     }
 
     /// The NVRTC that compiles for it.

@@ -17,6 +17,11 @@ struct Users {
     readers: Vec<Arc<Stream>>,
 }
 
+fn around(buffers: &mut BTreeMap<u64, Users>, address: u64) -> Option<&mut Users> {
+    let (start, users) = buffers.range_mut(..=address).next_back()?;
+    (address - start < users.bytes).then_some(users)
+}
+
 impl Ordering {
     pub fn add(&self, address: u64, bytes: u64, stream: &Arc<Stream>) {
         let users = Users { bytes, writer: Arc::clone(stream), readers: Vec::new() };
@@ -29,15 +34,16 @@ impl Ordering {
         users.into_iter().flat_map(|users| users.readers.into_iter().chain([users.writer]))
     }
 
+    /// Whether `address` lies in one of its buffers.
+    pub fn knows(&self, address: u64) -> bool {
+        around(&mut lock(&self.0), address).is_some()
+    }
+
     /// Makes `stream` wait for what conflicts with its next use of the buffer around `address`.
     /// That use must be queued before the borrow of the buffer ends.
     pub fn acquire(&self, stream: &Arc<Stream>, address: u64, writes: bool) -> Result {
         let mut buffers = lock(&self.0);
-        let before = buffers.range_mut(..=address).next_back();
-        let Some((_, users)) = before.filter(|(start, users)| address - **start < users.bytes)
-        else {
-            return Ok(());
-        };
+        let Some(users) = around(&mut buffers, address) else { return Ok(()) };
         let is_other = |user: &&Arc<Stream>| user.id != stream.id;
         let mut earlier = users.readers.iter().chain(slice::from_ref(&users.writer));
         if writes {

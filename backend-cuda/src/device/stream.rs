@@ -147,26 +147,38 @@ impl Stream {
         Ok(())
     }
 
-    /// Refuses a launch that would wait while a CUDA graph is captured, which would spoil the graph.
+    /// Whether its work goes into a CUDA graph. Only a borrowed stream's can.
+    pub fn is_capturing(&self) -> Result<bool> {
+        // SAFETY: the stream is live.
+        Ok(self.owner.is_some() && unsafe { self.gpu.driver.is_capturing(self.id) }?)
+    }
+
+    /// Refuses work for this `reason` while a CUDA graph is captured, before it spoils the graph.
+    pub(super) fn refuse_capture(&self, reason: &str) -> Result {
+        match self.is_capturing()? {
+            true => {
+                Err(DeviceError::Unusable(format!("a CUDA graph cannot capture it, as {reason}")))
+            }
+            false => Ok(()),
+        }
+    }
+
     fn check_capture(&self, job: &Job<'_>) -> Result {
-        if self.owner.is_none() {
+        if !self.is_capturing()? {
             return Ok(());
         }
         let kernel = &job.scheduled.kernel;
-        let mut params = kernel.signature.params.iter().zip(job.operands);
-        let obstacle = match params.find(|((_, it), operand)| it.is_tensor() && operand.is_on_host)
-        {
-            Some(((_, param), _)) => format!("`{}` is an array of the host", param.name),
-            None if kernel.prints() => "the kernel prints".to_owned(),
-            None => return Ok(()),
-        };
-        // SAFETY: the stream is live.
-        match unsafe { self.gpu.driver.is_capturing(self.id) }? {
-            true => Err(DeviceError::Unusable(format!(
-                "{obstacle}, so the launch must wait, which a CUDA graph cannot capture"
-            ))),
-            false => Ok(()),
+        let params = kernel.signature.params.iter().map(|(_, param)| &param.name);
+        for ((name, arg), operand) in params.zip(job.launch.args).zip(job.operands) {
+            let Some(tensor) = arg.tensor() else { continue };
+            if operand.is_on_host {
+                return self.refuse_capture(&format!("`{name}` is an array of the host"));
+            } else if self.gpu.ordering.knows(tensor.address) {
+                return self
+                    .refuse_capture(&format!("it might outlive `{name}`, a `DeviceTensor`"));
+            }
         }
+        if kernel.prints() { self.refuse_capture("the kernel prints") } else { Ok(()) }
     }
 
     /// # Safety

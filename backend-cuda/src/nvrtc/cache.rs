@@ -14,7 +14,7 @@ use super::search::variable;
 use super::{Compiled, Nvrtc, NvrtcError};
 
 /// The environment variable that names the cache's folder, or is `off`.
-pub const CACHE_VARIABLE: &str = "TILEWRIGHT_CACHE";
+const CACHE_VARIABLE: &str = "TILEWRIGHT_CACHE";
 
 /// Of every file that the cache writes. It removes no other.
 const EXTENSION: &str = "twmodule";

@@ -12,7 +12,7 @@ mod search;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub use cache::{CACHE_VARIABLE, DiskCache, cache_folder};
+pub use cache::{DiskCache, cache_folder};
 use library::Library;
 pub use report::Resources;
 pub use search::{PATH_VARIABLE, user_folder};

@@ -11,8 +11,6 @@ pub struct Resources {
     pub stack_bytes: u32,
     /// Stored by the instructions that spill registers.
     pub spill_store_bytes: u32,
-    /// Loaded by the instructions that bring them back.
-    pub spill_load_bytes: u32,
 }
 
 impl Compiled {
@@ -40,7 +38,6 @@ impl Compiled {
             registers: figure(" registers")?,
             stack_bytes: figure(" bytes stack frame")?,
             spill_store_bytes: figure(" bytes spill stores")?,
-            spill_load_bytes: figure(" bytes spill loads")?,
         })
     }
 }

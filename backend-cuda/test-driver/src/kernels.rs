@@ -55,8 +55,9 @@ pub unsafe extern "C" fn cuModuleLoadData(handle: &mut Handle, image: *const u8)
         let ptx = in_cubin.unwrap_or_else(as_text);
         // Only a cubin with line information has anything that the emulator can run.
         require(!ptx.starts_with("\x7fELF"), CUDA_ERROR_NO_BINARY_FOR_GPU)?;
-        // CUDA 13 is the first to write PTX 9.
-        let is_too_new = state::version() < 13_000 && ptx.contains(".version 9.");
+        // CUDA 12.9 is the first to write PTX 8.8, and 13 PTX 9. Cubins suit a whole major version.
+        let is_too_new = state::version() < 13_000 && ptx.contains(".version 9.")
+            || state::version() < 12_090 && ptx.contains(".version 8.8") && !is_cubin;
         require(!is_too_new, CUDA_ERROR_INVALID_IMAGE)?;
         let module = Module::parse(&ptx).map_err(|error| {
             eprintln!("the test driver cannot load a module: {error}");

@@ -3,12 +3,12 @@
 use tilewright_cuda::Path;
 use tilewright_ir::Target;
 
-use crate::harness::{Outcome, parse, subjects};
+use crate::harness::{Outcome, example, parse, subjects};
 use crate::tensors::Strides;
 
 /// The first variant whose label has `variant`, under the schedule that large shapes get on an A100.
-fn run(source: &str, name: &str, variant: &str, shape: &str) -> Outcome {
-    let definition = parse(source, name);
+fn run(file: &str, name: &str, variant: &str, shape: &str) -> Outcome {
+    let definition = example(file, name);
     let suits = |it: &crate::harness::Subject<'_>| {
         it.label().contains(variant) && it.scheduled.guards.is_empty()
     };
@@ -22,35 +22,29 @@ fn run(source: &str, name: &str, variant: &str, shape: &str) -> Outcome {
     outcome
 }
 
-macro_rules! example {
-    ($file:literal) => {
-        include_str!(concat!("../../../examples/kernels/src/", $file))
-    };
-}
-
 #[test]
 fn kernels_that_memory_limits() {
-    run(example!("elementwise.rs"), "saxpy", "f32", "N=2048 a=2");
-    run(example!("elementwise.rs"), "transpose", "", "M=64 N=64");
-    run(example!("norms.rs"), "layer_norm", "", "M=1 N=4096 eps=0");
-    run(example!("norms.rs"), "rms_norm", "f32", "M=1 N=4096 eps=0");
-    run(example!("softmaxes.rs"), "softmax", "", "M=1 N=4096");
+    run("elementwise.rs", "saxpy", "f32", "N=2048 a=2");
+    run("elementwise.rs", "transpose", "", "M=64 N=64");
+    run("norms.rs", "layer_norm", "", "M=1 N=4096 eps=0");
+    run("norms.rs", "rms_norm", "f32", "M=1 N=4096 eps=0");
+    run("softmaxes.rs", "softmax", "", "M=1 N=4096");
 }
 
 #[test]
 fn products() {
-    run(example!("gemm.rs"), "matmul", "f32", "M=128 N=128 K=32");
+    run("gemm.rs", "matmul", "f32", "M=128 N=128 K=32");
     let barriers = |depth| {
         let shape = format!("M=128 N=128 K={depth}");
-        run(example!("gemm.rs"), "matmul", "f16", &shape).counters.barriers
+        run("gemm.rs", "matmul", "f16", &shape).counters.barriers
     };
     assert_eq!([0, 32, 64].map(barriers), [0, 1, 2], "one barrier in each iteration, and no other");
-    run(example!("attention.rs"), "flash_attention", "f16, D = 64", "B=1 H=1 S=128");
+    run("attention.rs", "flash_attention", "f16, D = 64", "B=1 H=1 S=128");
 }
 
 #[test]
 fn hopper_defaults_use_its_engines_and_store_16_bytes() {
-    let kernel = example!("gemm.rs");
+    let kernel = "gemm.rs";
     let definition = parse(
         &format!("#[kernel(specialize(T = [f16]))] {}", &kernel[kernel.find("pub fn").unwrap()..]),
         "",
@@ -67,7 +61,7 @@ fn hopper_defaults_use_its_engines_and_store_16_bytes() {
 
 #[test]
 fn only_a_launch_with_no_ragged_edge_runs_without_masks() {
-    let definition = parse(example!("gemm.rs"), "matmul");
+    let definition = example("gemm.rs", "matmul");
     let mut subject = subjects(&definition, Target::A100)
         .into_iter()
         .find(|it| it.label().contains("f16"))
@@ -81,7 +75,7 @@ fn only_a_launch_with_no_ragged_edge_runs_without_masks() {
 
 #[test]
 fn odd_sizes_narrow_only_the_accesses_that_they_touch() {
-    let definition = parse(example!("fused.rs"), "linear_gelu");
+    let definition = example("fused.rs", "linear_gelu");
     for (target, shape, widest) in [
         (Target::A100, "M=9 K=64 N=21", "cp.async.cg"),
         (Target::A100, "M=9 K=36 N=64", "cp.async.ca"),

@@ -3,10 +3,10 @@
 
 use tilewright_ir::Target;
 
-use crate::harness::{parse, subjects};
+use crate::harness::{example, subjects};
 
-fn run(source: &str, name: &str, shapes: &[&str], target: Target) {
-    let definition = parse(source, name);
+fn run(file: &str, name: &str, shapes: &[&str], target: Target) {
+    let definition = example(file, name);
     for mut subject in subjects(&definition, target) {
         // Slots that collide could be filled in any order.
         subject.contents =
@@ -20,14 +20,14 @@ macro_rules! examples {
         mod $name {
             use super::{Target, run};
 
-            const SOURCE: &str = include_str!(concat!("../../../examples/kernels/src/", $file));
+            const FILE: &str = $file;
             examples!(@on $name $shapes; sm_61 GTX_1080 sm_75 T4 sm_80 A100 sm_90 H100 sm_120 RTX_5090);
         }
     )*};
     (@on $name:ident $shapes:expr; $($architecture:ident $target:ident)*) => {$(
         #[test]
         fn $architecture() {
-            run(SOURCE, stringify!($name), &$shapes, Target::$target);
+            run(FILE, stringify!($name), &$shapes, Target::$target);
         }
     )*};
 }

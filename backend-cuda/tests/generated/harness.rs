@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tilewright_cuda::nvrtc::{Nvrtc, Resources};
+use tilewright_cuda::nvrtc::{DiskCache, Nvrtc, Resources};
 use tilewright_cuda::{CudaKernel, Entry, Path, PrintFormats, check, lower, lower_fitted};
 use tilewright_emulator::{Counters, Device, Launch, Module};
 use tilewright_ir::{
@@ -21,6 +21,14 @@ pub fn parse(source: &str, name: &str) -> Definition {
     let mut definition = file.parse(index).unwrap_or_else(|error| panic!("{error}")).definition;
     definition.file = "kernel.rs".to_owned();
     definition
+}
+
+/// One of the example kernels. Under the file's name that `#[kernel]` gives it, its CUDA is what the
+/// other suites run, so the cache spares them from compiling it again.
+pub fn example(file: &str, name: &str) -> Definition {
+    let file = format!("examples/kernels/src/{file}");
+    let source = std::fs::read_to_string(format!("{}/../{file}", env!("CARGO_MANIFEST_DIR")));
+    Definition { file, ..parse(&source.unwrap(), name) }
 }
 
 /// One variant under one schedule, with its entry points compiled as launches need them.
@@ -105,7 +113,13 @@ impl Subject<'_> {
     fn compile(&self, entry: &Entry) -> (Module, Resources) {
         let architecture = self.scheduled.architecture();
         let compiled = Nvrtc::for_architecture(architecture)
-            .and_then(|nvrtc| nvrtc.compile("kernel.cu", &entry.source(), architecture))
+            .and_then(|nvrtc| {
+                DiskCache::from_environment().compile(
+                    nvrtc,
+                    &entry.source(),
+                    &nvrtc.options(architecture),
+                )
+            })
             .unwrap_or_else(|error| panic!("{}: {error}", self.describe()));
         assert!(compiled.warnings().is_empty(), "{}: {}", self.describe(), compiled.log);
         let resources = compiled.resources(entry.name()).expect("the assembler reports each entry");

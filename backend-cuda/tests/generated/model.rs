@@ -3,7 +3,7 @@
 use tilewright_ir::{Signature, Target};
 use tilewright_model::{Problem, predict};
 
-use crate::harness::{Subject, parse, scheduled, subjects};
+use crate::harness::{Subject, example, scheduled, subjects};
 use crate::matmul;
 use crate::tensors::Strides;
 
@@ -33,7 +33,7 @@ macro_rules! examples {
     ($($test:ident: $file:literal $name:literal $variant:literal $target:ident $shape:literal;)*) => {$(
         #[test]
         fn $test() {
-            let definition = parse(include_str!(concat!("../../../examples/kernels/src/", $file)), $name);
+            let definition = example($file, $name);
             let variant = definition.variants.iter().find(|it| it.label().starts_with($variant));
             let signature = &variant.unwrap().kernel.signature;
             let mut all = subjects(&definition, Target::$target).into_iter();

@@ -23,12 +23,6 @@ pub struct Tensor {
     desc: TensorDesc,
 }
 
-/// The next number of a fixed sequence, from 0 to 1.
-fn random(state: &mut u64) -> f64 {
-    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-    (*state >> 40) as f64 / f64::from(1 << 24)
-}
-
 pub fn from_f64(value: f64, dtype: DType) -> u64 {
     raw::cast(DType::F64, dtype)(raw::literal(Literal::float(value), DType::F64), 0, 0)
 }
@@ -58,9 +52,9 @@ impl Tensor {
         desc.address = first as u64 * dtype.bytes();
         let mut tensor =
             Self { bytes: vec![0xff; (span as usize + 1) * dtype.bytes() as usize], desc };
-        let mut state = seed;
+        let mut rng = fastrand::Rng::with_seed(seed);
         tensor.fill(|_| {
-            let unit = random(&mut state);
+            let unit = f64::from(rng.u32(..1 << 24)) / f64::from(1 << 24);
             match dtype {
                 DType::Bool => unit.round(),
                 DType::I8 => unit * 255.0 - 128.0,

@@ -1,6 +1,5 @@
-//! What a finalist must pass: the original kernel's results, and on a GPU, no spills.
+//! A finalist must give the original kernel's results.
 
-use tilewright_cuda::nvrtc::Nvrtc;
 use tilewright_ir::steps::MENU;
 use tilewright_ir::{
     AxisKind, DType, ParamId, Schedule, Scheduled, Target, WriteMode, apply, words,
@@ -144,31 +143,4 @@ fn difference(task: &Task, expected: &Data, found: &Data, tolerance: f64) -> Opt
     };
     let params = task.kernel().signature.params.iter();
     params.filter(|(_, param)| param.is_mutable()).find_map(|(tensor, _)| in_tensor(tensor))
-}
-
-/// Compiles a GPU's finalist for the task's launch. Gives a sentence on its registers.
-pub fn assemble(task: &Task, scheduled: &Scheduled) -> Result<Option<String>, Failed> {
-    let Some(gpu) = task.target.gpu() else { return Ok(None) };
-    let dropped =
-        |reason: String| Failed::Finalist(reason.lines().next().unwrap_or_default().into());
-    let lowered =
-        tilewright_cuda::lower(&task.definition, scheduled).map_err(|it| dropped(it.message))?;
-    let Ok(nvrtc) = Nvrtc::for_architecture(gpu.architecture) else {
-        let unchecked = "Spills were NOT checked, for want of NVRTC; run `cargo tilewright setup`.";
-        return Ok(Some(unchecked.to_owned()));
-    };
-    let launch = task.problem.launch();
-    let entry = match scheduled.kernel.workspace().as_ref().and_then(|it| it.extend(&launch)) {
-        Some(extended) => extended.at(0, 0, |launch| lowered.entry_for(launch)),
-        None => lowered.entry_for(&launch),
-    };
-    let compiled = nvrtc.compile(entry.name(), &entry.source(), gpu.architecture);
-    let report = compiled.map_err(|error| dropped(error.to_string()))?.resources(entry.name());
-    match report.ok_or_else(|| dropped("NVRTC did not report its registers".to_owned()))? {
-        it if it.spill_store_bytes > 0 => Err(dropped(format!(
-            "it spills {} for each thread",
-            words::bytes(it.spill_store_bytes.into())
-        ))),
-        it => Ok(Some(format!("NVRTC compiled it with {} registers and no spills.", it.registers))),
-    }
 }

@@ -2,9 +2,10 @@
 
 use tilewright_ir::{Scheduled, words};
 
-use super::checks::{Failed, assemble, compare};
+use super::checks::{Failed, compare};
 use super::score::Stopwatch;
 use super::spelling::spell_all;
+use super::spills::assemble;
 use super::task::Task;
 use super::trials::Trials;
 

@@ -11,10 +11,12 @@ mod costs;
 mod data;
 mod edit;
 mod finals;
+mod interrupt;
 mod llm;
 mod memory;
 mod own;
 mod path;
+mod progress;
 mod ragged;
 mod reach;
 mod report;
@@ -22,6 +24,7 @@ mod score;
 mod search;
 mod space;
 mod spelling;
+mod spills;
 mod store;
 mod task;
 mod trials;
@@ -138,7 +141,7 @@ pub fn run(arguments: &TuneArgs, own_steps: &[OwnStep], as_json: bool) -> Result
             Memory::default()
         }),
     };
-    workers::catch_interrupts()?;
+    interrupt::catch_interrupts()?;
     let mut summary = search(arguments, own_steps, &task, &original, &memory)?;
     if summary.error.is_none() {
         summary.error = conclude(arguments, &original, &mut memory, &mut summary).err();
@@ -163,7 +166,7 @@ fn known_schedules(task: &Task) -> Named {
             scheduled.written_at.and_then(|pos| task.definition.locations.get(pos.0 as usize));
         let name = written
             .map_or("a default".to_owned(), |at| format!("the schedule on line {}", at.line));
-        (name, with_sizes(&scheduled, false))
+        (name, with_sizes(&scheduled))
     });
     named.chain([("no steps".to_owned(), Vec::new())]).collect()
 }
@@ -261,7 +264,7 @@ fn search<'a>(
         rewrites: rewrites.collect(),
         path: finals.winner.as_ref().map_or(Vec::new(), |it| path::to(&trials, it.place, bundles)),
         exchanges: conversation.map(|it| it.exchanges).unwrap_or_default(),
-        is_interrupted: workers::is_interrupted(),
+        is_interrupted: interrupt::is_interrupted(),
         candidates: trials.all.len(),
         refused: trials.refused,
         attribute: None,

@@ -8,8 +8,8 @@ use super::search::Named;
 use super::spelling::read_steps;
 use super::task::Task;
 
-type Expand = dyn Fn(&Subject<'_>) -> Vec<String> + Send;
-type Rewrite = dyn Fn(&mut Kernel) -> Result<(), String> + Send;
+type Expand = dyn Fn(&Subject<'_>) -> Vec<String> + Send + Sync;
+type Rewrite = dyn Fn(&mut Kernel) -> Result<(), String> + Send + Sync;
 
 /// A step that is not on the menu, for [`main`](crate::main).
 pub struct OwnStep {
@@ -74,7 +74,7 @@ impl OwnStep {
     /// A search takes each as one move, and a winner that has it can be written.
     pub fn expanding(
         name: impl Into<String>,
-        expand: impl Fn(&Subject<'_>) -> Vec<String> + Send + 'static,
+        expand: impl Fn(&Subject<'_>) -> Vec<String> + Send + Sync + 'static,
     ) -> Self {
         Self { name: name.into(), kind: Kind::Expanding(Box::new(expand)) }
     }
@@ -87,7 +87,7 @@ impl OwnStep {
     #[cfg(feature = "unstable-ir")]
     pub fn rewriting(
         name: impl Into<String>,
-        rewrite: impl Fn(&mut Kernel) -> Result<(), String> + Send + 'static,
+        rewrite: impl Fn(&mut Kernel) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
         Self { name: name.into(), kind: Kind::Rewriting(Box::new(rewrite)) }
     }

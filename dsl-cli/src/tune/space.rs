@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tilewright_ir::steps::{MENU, Scope, Step};
+use tilewright_ir::steps::{self, MENU, Scope, Step};
 use tilewright_ir::{AxisKind, Machine, Pos, StepCall, words};
 
 use super::task::{TILE, Task};
@@ -164,7 +164,7 @@ impl Space {
     pub fn absorb(&mut self, steps: &[StepCall]) -> Result<Vec<Edit>, String> {
         let mut edits = Vec::new();
         for call in steps {
-            let step = find_step(&call.name)?;
+            let step = find_step(call)?;
             let (keywords, subjects): (Vec<_>, Vec<_>) = (call.args.iter().cloned())
                 .partition(|arg| arg.value.is_some() && step.keywords.contains(&arg.name.as_str()));
             let parts = match step.repeats && !subjects.is_empty() {
@@ -256,10 +256,9 @@ impl Space {
 }
 
 pub fn loses_accuracy(call: &StepCall) -> bool {
-    find_step(&call.name).is_ok_and(|step| step.loses_accuracy)
+    find_step(call).is_ok_and(|step| step.loses_accuracy)
 }
 
-pub fn find_step(name: &str) -> Result<&'static Step, String> {
-    let found = MENU.iter().copied().find(|step| step.name == name);
-    found.ok_or_else(|| format!("`{name}` is not a step on the menu; see `cargo tilewright menu`"))
+pub fn find_step(call: &StepCall) -> Result<&'static Step, String> {
+    steps::find(call).map_err(|refusal| refusal.to_string())
 }

@@ -111,12 +111,11 @@ impl Task {
 }
 
 /// The steps of `scheduled`, after a `tile` with the sizes that the compiler chose for it. Sizes
-/// that each launch fits stay unsaid, unless `fixes_all`.
-pub fn with_sizes(scheduled: &Scheduled, fixes_all: bool) -> Vec<StepCall> {
+/// that each launch fits stay unsaid.
+pub fn with_sizes(scheduled: &Scheduled) -> Vec<StepCall> {
     let (kernel, pos) = (&scheduled.kernel, Pos::default());
     let chosen = scheduled.unsaid.iter().copied();
-    let chosen =
-        Vec::from_iter(chosen.filter(|&it| fixes_all || !scheduled.is_fitted_at_launch(it)));
+    let chosen = Vec::from_iter(chosen.filter(|&it| !scheduled.is_fitted_at_launch(it)));
     let names = words::distinct(chosen.iter().map(|&axis| &kernel.axes[axis].name));
     let args = names.into_iter().filter(|name| *name != "_").map(|name| {
         let named = chosen.iter().filter(|&&axis| kernel.axes[axis].name == *name);

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use tilewright_ir::{Diagnostic, Scheduled, StepCall};
 
+use super::progress::Progress;
 use super::score::Stopwatch;
 use super::space::{Point, Space, find_step};
 use super::spelling::duration;
 use super::task::{TILE, Task, fingerprint, with_sizes};
-use super::workers::{self, Progress};
+use super::{interrupt, workers};
 
 /// The share of the time that a step must save to be worth its place: any other, and a main one.
 const WORTH_OF_A_STEP: [f64; 2] = [0.01, 0.002];
@@ -107,7 +108,7 @@ impl<'a> Trials<'a> {
 
     /// How many more may be scored.
     pub fn left(&self) -> usize {
-        let is_stopped = self.has_enough || workers::is_interrupted() && !self.all.is_empty();
+        let is_stopped = self.has_enough || interrupt::is_interrupted() && !self.all.is_empty();
         if is_stopped { 0 } else { self.budget.saturating_sub(self.all.len()) }
     }
 
@@ -165,12 +166,12 @@ impl<'a> Trials<'a> {
     /// Prepares any schedule. The sizes that it leaves to the compiler become choices, and its
     /// steps take the menu's order where that makes the same program.
     pub fn prepare_steps(&mut self, steps: Vec<StepCall>, origin: Origin) -> Result<Ready, String> {
-        let steps = with_sizes(&self.task.apply(steps).map_err(|it| it.to_string())?, false);
+        let steps = with_sizes(&self.task.apply(steps).map_err(|it| it.to_string())?);
         let plain = Point::default().with(&self.space.absorb(&steps)?);
         let mut ordered = plain.clone();
         let others = Vec::from_iter(steps.iter().filter(|step| step.name != TILE));
         for pair in others.windows(2) {
-            ordered.delay(find_step(&pair[1].name)?, find_step(&pair[0].name)?);
+            ordered.delay(find_step(pair[1])?, find_step(pair[0])?);
         }
         let [ordered, plain] = [ordered, plain].map(|it| self.prepare(it, origin.clone()));
         match (ordered, plain) {
@@ -203,7 +204,7 @@ impl<'a> Trials<'a> {
             None => workers::map(&programs, |scheduled| task.predict(scheduled)),
             Some(stopwatch) => match stopwatch.score(&programs) {
                 // Ctrl-C reaches the compiler too.
-                Err(_) if workers::is_interrupted() => return Ok(()),
+                Err(_) if interrupt::is_interrupted() => return Ok(()),
                 scores => scores?,
             },
         };

@@ -119,7 +119,7 @@ impl MachineKind {
 }
 
 /// The step that `call` names.
-pub(crate) fn find(call: &StepCall) -> Result<&'static Step, Diagnostic> {
+pub fn find(call: &StepCall) -> Result<&'static Step, Diagnostic> {
     MENU.iter().copied().find(|step| step.name == call.name).ok_or_else(|| {
         let menu = words::names(MENU.iter().map(|step| step.name));
         Diagnostic::new(call.pos, format!("`{}` is not a step on the menu", call.name))

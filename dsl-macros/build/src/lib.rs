@@ -22,9 +22,7 @@ use tilewright_cuda::ahead::{Compiler, programs};
 use tilewright_cuda::nvrtc::DiskCache;
 use tilewright_cuda::precompiled::Precompiled;
 use tilewright_ir::{Definition, Target, words};
-
-/// The parser's limits assume a stack as large as rustc's, which a main thread may lack.
-const STACK_BYTES: usize = 16 << 20;
+use tilewright_syntax::STACK_BYTES;
 
 /// What to compile, and for which GPUs.
 #[derive(Clone, Debug)]

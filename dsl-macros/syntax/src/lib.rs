@@ -25,12 +25,14 @@ mod schedule;
 mod signature;
 mod source;
 mod spans;
+mod step;
 mod tree;
 mod types;
 mod written_types;
 
 pub use item::parse;
-pub use nesting::check_nesting;
+pub use nesting::{STACK_BYTES, check_nesting};
 pub use parsed::{Parsed, ParsedKernel, ParsedModule};
 pub use source::SourceFile;
 pub use spans::Spans;
+pub use step::parse_steps;

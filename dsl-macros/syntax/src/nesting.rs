@@ -5,6 +5,9 @@ use tilewright_ir::limits::{MAX_NESTING, MAX_OPERATORS, MAX_TOKENS};
 
 use crate::spans::Tokens;
 
+/// A thread that parses needs this much stack, as rustc's has. A main thread may have less.
+pub const STACK_BYTES: usize = 16 << 20;
+
 /// Keywords after which a parser recurses without opening a bracket.
 const NESTING_KEYWORDS: [&str; 13] = [
     "as", "become", "box", "break", "dyn", "for", "if", "impl", "let", "match", "return", "while",

@@ -3,14 +3,13 @@
 use syn::ext::IdentExt;
 use syn::parse::ParseStream;
 use syn::{Attribute, Expr, Ident, LitStr, Token};
-use tilewright_ir::{
-    Binding, Expr as LaunchCheck, ExprOp, Schedule, ScheduleTarget, Signature, StepArg, StepCall,
-};
+use tilewright_ir::{Binding, Expr as LaunchCheck, ExprOp, Schedule, ScheduleTarget, Signature};
 
 use crate::launch_expr::{Consts, LaunchExpr};
 use crate::options::{Bindings, parenthesized_list, read_choice};
 use crate::signature::Header;
-use crate::spans::{Spans, Tokens, name_of, quoted_list, refuse};
+use crate::spans::{Spans, Tokens, quoted_list, refuse};
+use crate::step::StepReader;
 
 const EXAMPLE: &str = "write `#[schedule(target = cpu, when(M <= 16), tile(m = 64), stage(a))]`";
 
@@ -58,7 +57,9 @@ impl ScheduleReader<'_> {
                 self.condition(&condition, schedule)?;
             }
         } else {
-            schedule.steps.push(self.step(&name, input)?);
+            schedule
+                .steps
+                .push(StepReader { consts: self.consts, spans: self.spans }.step(&name, input)?);
         }
         Ok(())
     }
@@ -86,36 +87,6 @@ impl ScheduleReader<'_> {
             schedule.variants.push((name, values));
         }
         Ok(())
-    }
-
-    fn step(&mut self, name: &Ident, input: ParseStream) -> syn::Result<StepCall> {
-        let mut tokens = Tokens::from(name.span());
-        let mut args = Vec::new();
-        if input.peek(syn::token::Paren) {
-            tokens.last = input.span();
-            for arg in parenthesized_list(input)? {
-                args.push(self.argument(&arg)?);
-            }
-        } else if input.peek(Token![=]) {
-            let help = format!("write `{name}(..)`, as in `tile(m = 64)`");
-            return Err(tokens.refuse("a step takes its arguments in parentheses", help));
-        }
-        Ok(StepCall { name: name_of(name), args, pos: self.spans.add(tokens) })
-    }
-
-    fn argument(&mut self, arg: &Expr) -> syn::Result<StepArg> {
-        let (name, value) = match arg {
-            Expr::Assign(assign) => (&*assign.left, Some(&*assign.right)),
-            name => (name, None),
-        };
-        let name = crate::signature::bare_name(name).map(name_of).ok_or_else(|| {
-            let help = "name a loop or a tensor, as in `tile(m = 64)` or `stage(a)`";
-            refuse(arg, "a step's argument is `name` or `name = number`", help)
-        })?;
-        let nothing = Signature::default();
-        let value = value.map(|value| LaunchExpr::new(&nothing, self.consts).count(value));
-        let value = value.transpose()?.map(i64::unsigned_abs);
-        Ok(StepArg { name, value, pos: self.spans.add(Tokens::of_expr(arg)) })
     }
 }
 

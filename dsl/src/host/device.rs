@@ -70,16 +70,28 @@ pub struct Home {
     identity: u64,
     /// As messages call the device.
     pub(super) name: Cow<'static, str>,
+    /// For a view of one of cudarc's buffers.
+    #[cfg(feature = "cudarc")]
+    pub(super) notice: Option<super::cuda::Notice>,
 }
 
 impl Home {
     /// The home that every [`Cpu`](crate::Cpu) shares.
-    pub(super) const CPU: Self = Self { identity: 0, name: Cow::Borrowed("Cpu") };
+    pub(super) const CPU: Self = Self::with(0, Cow::Borrowed("Cpu"));
 
     /// A home that is no other device's.
     pub(super) fn new(name: String) -> Self {
         static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
-        Self { identity: NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed), name: name.into() }
+        Self::with(NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed), name.into())
+    }
+
+    const fn with(identity: u64, name: Cow<'static, str>) -> Self {
+        Self {
+            identity,
+            name,
+            #[cfg(feature = "cudarc")]
+            notice: None,
+        }
     }
 }
 

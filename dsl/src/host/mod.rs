@@ -17,8 +17,6 @@ pub use argument::{Argument, HasRank, Input, Output};
 pub use cpu::Cpu;
 #[cfg(feature = "cuda")]
 pub use cuda::Cuda;
-#[cfg(feature = "cudarc")]
-pub use cuda::{CudarcView, CudarcViewMut};
 pub use device::Device;
 pub use device_tensor::{DeviceMemory, DeviceTensor};
 pub use graph::{Graph, Recorder, Scalar};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::closed::Closed;
 use super::dense::Dense;
 use super::element::position_of;
 use super::{Coordinate, Tile, Whole, heap, tuples};
@@ -120,7 +121,7 @@ macro_rules! bounded {
 bounded!(TileAxis, Position);
 
 /// The axes of a new tile: `()`, one axis, or a tuple of up to six.
-pub trait Axes {
+pub trait Axes: Closed {
     #[doc(hidden)]
     fn list(self) -> Vec<TileAxis>;
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use super::closed::Closed;
 use super::element::position_of;
 use super::{TileAxis, Whole, heap, tuples};
 
@@ -21,7 +22,7 @@ pub(crate) fn set_tile_sizes(sizes: &[(&str, usize)]) {
 }
 
 /// What [`tiles`] covers: `0..extent` for an extent, or a range.
-pub trait Positions {
+pub trait Positions: Closed {
     #[doc(hidden)]
     fn range(self) -> Range<i64>;
 }
@@ -77,7 +78,7 @@ impl Iterator for Tiles {
 }
 
 /// What one variable of [`blocks`] runs over: a range, or [`tiles`].
-pub trait GridAxis: Iterator<Item: Copy> + Clone {
+pub trait GridAxis: Iterator<Item: Copy> + Clone + Closed {
     #[doc(hidden)]
     #[must_use]
     fn at_place(self, _place: usize) -> Self {
@@ -94,7 +95,7 @@ impl GridAxis for Tiles {
 }
 
 /// What [`blocks`] runs over: one [`GridAxis`], a tuple of up to six, or `()` for one block.
-pub trait Grid {
+pub trait Grid: Closed {
     /// The loop's variables.
     type Block;
 

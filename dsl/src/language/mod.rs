@@ -34,3 +34,23 @@ macro_rules! tuples {
     };
 }
 use tuples;
+
+/// Keeps a trait to the types that the compiler knows, so that it can grow.
+mod closed {
+    pub trait Closed {}
+
+    impl Closed for () {}
+    impl Closed for super::TileAxis {}
+    impl Closed for super::Tiles {}
+    impl<T> Closed for super::Tile<T> {}
+    impl<I: super::Whole> Closed for I {}
+    impl<I: super::Whole> Closed for std::ops::Range<I> {}
+
+    macro_rules! closed_tuple {
+        ($count:literal: $($type:ident $field:tt),*) => {
+            impl<$($type: Closed),*> Closed for ($($type,)*) {}
+        };
+    }
+
+    super::tuples!(closed_tuple);
+}

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use tilewright_ir::{DType, MapOp, ReduceOp};
 use tilewright_sim::scalar::raw;
 
+use super::closed::Closed;
 use super::dense::Dense;
 use super::element::float_functions;
 use super::{Axes, Element, Float, Integer, Number, TileAxis, heap};
@@ -196,7 +197,7 @@ impl<T: Float> Tile<T> {
 }
 
 /// The sums of integer tiles, which wrap at the tile's own width.
-pub trait IntegerSums: Sized {
+pub trait IntegerSums: Sized + Closed {
     /// The sum along `axis`.
     #[must_use]
     fn sum_over(self, axis: TileAxis) -> Self;

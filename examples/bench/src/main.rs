@@ -188,10 +188,6 @@ fn median(samples: &[f64]) -> f64 {
 
 /// Uniform in `-1..1`, the same for the same `seed`.
 fn random(shape: &[usize], seed: u64) -> ArrayD<f32> {
-    let mut state = seed;
-    ArrayD::from_shape_simple_fn(shape, || {
-        state =
-            state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (state >> 40) as f32 / (1 << 23) as f32 - 1.0
-    })
+    let mut rng = fastrand::Rng::with_seed(seed);
+    ArrayD::from_shape_simple_fn(shape, || 2.0 * rng.f32() - 1.0)
 }

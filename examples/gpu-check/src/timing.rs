@@ -51,14 +51,9 @@ pub fn launches<'a>(
 }
 
 /// Values from -1 to 1. A GPU draws less power on zeros, and so runs faster.
-pub fn random<T: Float, D: Dimension>(
-    shape: impl ShapeBuilder<Dim = D>,
-    mut state: u64,
-) -> Array<T, D> {
-    Array::from_shape_simple_fn(shape, || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        T::from_f64(state as i64 as f64 / i64::MAX as f64)
-    })
+pub fn random<T: Float, D: Dimension>(shape: impl ShapeBuilder<Dim = D>, seed: u64) -> Array<T, D> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    Array::from_shape_simple_fn(shape, || T::from_f64(2.0 * rng.f64() - 1.0))
 }
 
 /// An error that names `who` and the place, unless the two values are that close.

@@ -3,7 +3,9 @@
 use tilewright::ndarray::prelude::*;
 use tilewright::prelude::*;
 use tilewright_precompiled::normalise;
-use tilewright_test_driver::{CARDS_VARIABLE, Installation, TRACE_VARIABLE, in_child};
+use tilewright_test_driver::{
+    CARDS_VARIABLE, Installation, TRACE_VARIABLE, VERSION_VARIABLE, in_child,
+};
 
 const NVRTC_VARIABLE: &str = "TILEWRIGHT_NVRTC";
 
@@ -17,17 +19,20 @@ fn without_nvrtc(card: &str, body: impl FnOnce()) -> Option<String> {
 
 #[test]
 fn the_program_runs_on_what_the_machine_has() {
-    for (libraries, card, device, loaded) in [
-        (Installation::complete(), "a100", "Cuda(0)", Some("a cubin for sm_80")),
-        (Installation::complete(), "h100", "Cuda(0)", Some("a cubin for sm_90a")),
-        (Installation::complete(), "rtx_4090", "Cuda(0)", Some("a cubin for sm_80")),
-        (Installation::complete(), "rtx_5090", "Cuda(0)", Some("PTX for sm_80")),
-        (Installation::complete(), "t4", "Cpu", None),
-        (Installation::complete(), "", "Cpu", None),
-        (Installation::empty(), "a100", "Cpu", None),
+    for (libraries, card, version, device, loaded) in [
+        (Installation::complete(), "a100", "13000", "Cuda(0)", Some("a cubin for sm_80")),
+        (Installation::complete(), "h100", "13000", "Cuda(0)", Some("a cubin for sm_90a")),
+        (Installation::complete(), "rtx_4090", "13000", "Cuda(0)", Some("a cubin for sm_80")),
+        (Installation::complete(), "rtx_5090", "13000", "Cuda(0)", Some("PTX for sm_80")),
+        (Installation::complete(), "a100", "12040", "Cuda(0)", Some("a cubin for sm_80")),
+        (Installation::complete(), "rtx_5090", "12080", "Cpu", None),
+        (Installation::complete(), "t4", "13000", "Cpu", None),
+        (Installation::complete(), "", "13000", "Cpu", None),
+        (Installation::empty(), "a100", "13000", "Cpu", None),
     ] {
         let mut program = libraries.command(env!("CARGO_BIN_EXE_tilewright-precompiled"));
         program.env(NVRTC_VARIABLE, libraries.folder()).env("TILEWRIGHT_CACHE", "off");
+        program.env(VERSION_VARIABLE, version);
         let output = program.env(CARDS_VARIABLE, card).env(TRACE_VARIABLE, "1").output().unwrap();
         let [out, trace] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         let expected = format!("[[0.125, 0.125, 0.25, 0.5]] on {device}");
@@ -50,11 +55,12 @@ fn every_kind_of_launch_and_a_graph_need_no_nvrtc() {
         let mut x = recorder.output(&mut state).unwrap();
         normalise(&recorder, &mut x).unwrap();
         let mut graph = recorder.compile().unwrap();
+        assert!(graph.plan().contains("as a launch each"));
         graph.run().unwrap();
         assert_eq!(graph.download(&x).unwrap(), array![[0.25, 0.75]]);
     });
     let launched = printed.iter().flat_map(|it| it.lines()).filter_map(|it| it.split('`').nth(1));
-    let expected = ["normalise", "normalise_fitted", "normalise_fitted", "normalise_general"];
+    let expected = ["normalise_fast", "normalise_fitted", "normalise_fitted", "normalise_general"];
     assert!(printed.is_none() || launched.take(4).eq(expected), "{printed:?}");
 }
 

@@ -4,6 +4,7 @@
 mod config;
 mod kernels;
 mod model;
+mod pass;
 mod weights;
 
 pub use config::Config;

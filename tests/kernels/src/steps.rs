@@ -95,3 +95,13 @@ pub fn double_triangle_sum(x: &Tensor<i32, M, N>, y: &mut Tensor<i32, M>) {
         y.store(m, sum * 2);
     }
 }
+
+/// With schedules of the kind that `cargo tilewright tune --write` leaves.
+#[kernel]
+#[schedule(when(N <= 64), tile(n = 2))]
+#[schedule(tile(n = 1024))]
+pub fn double_as_tuned(x: &mut Tensor<f32, N>) {
+    for n in blocks(tiles(N)) {
+        x.store(n, x.load(n) * 2.0);
+    }
+}

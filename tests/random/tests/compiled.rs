@@ -32,11 +32,14 @@ mod kernels {
     include!(concat!(env!("OUT_DIR"), "/compiled.rs"));
 }
 
-fn scalar<T: Copy>(arg: &Arg) -> T {
+/// # Safety
+///
+/// `T` must be the argument's type.
+unsafe fn scalar<T: Copy>(arg: &Arg) -> T {
     let Arg::Scalar(dtype, bits) = arg else { panic!("the argument is a tensor") };
     assert_eq!(dtype.bytes() as usize, size_of::<T>());
     let bytes = bits.to_le_bytes();
-    // SAFETY: the bits are those of a `T`, which is no larger than they are.
+    // SAFETY: the caller's promise, and a `T` is no larger than they are.
     unsafe { bytes.as_ptr().cast::<T>().read_unaligned() }
 }
 

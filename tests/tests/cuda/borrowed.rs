@@ -1,11 +1,13 @@
 //! Launches on cudarc's contexts, streams and buffers, against a stand-in for NVIDIA's driver.
 
+use std::sync::Arc;
+
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
-use cudarc::driver::{CudaContext, DevicePtr};
+use cudarc::driver::{CudaContext, CudaGraph, CudaStream, DevicePtr};
 use tilewright::ndarray::prelude::*;
 use tilewright::prelude::*;
 use tilewright_kernels::{saxpy, transpose};
-use tilewright_test_driver::{CARDS_VARIABLE, Installation, in_child};
+use tilewright_test_driver::{CARDS_VARIABLE, Installation, MEMORY_VARIABLE, in_child};
 
 use crate::assert_says;
 
@@ -19,6 +21,13 @@ fn row_sums(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M>) {
         }
         y.store(m, sum);
     }
+}
+
+fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
+    stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+    work();
+    let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+    stream.end_capture(flags).unwrap().unwrap()
 }
 
 /// The stand-in delays all work, so this fails if the launch is on any other stream.
@@ -38,7 +47,6 @@ fn launches_take_their_turn_on_the_stream_and_copy_nothing() {
             let mut whole = gpu.view_mut(&mut y, 7).unwrap();
             let mut start = whole.view_mut().slice(0, ..3).unwrap();
             saxpy(&gpu, 10.0, &rows.view().index(0, 1).unwrap(), &mut start).unwrap();
-            drop((rows, whole));
             drop(gpu);
             assert_eq!(stream.clone_dtoh(&y).unwrap(), [40.0, 51.0, 64.0, 2.0, 5.0, 3.0, 6.0]);
         }
@@ -53,7 +61,12 @@ fn cudarc_orders_its_other_streams_round_a_launch() {
         let (x, mut y) =
             (before.clone_htod(&[3.0f32]).unwrap(), before.clone_htod(&[1.0f32]).unwrap());
         let gpu = Cuda::from_cudarc(&ours).unwrap();
-        saxpy(&gpu, 2.0, &gpu.view(&x, 1).unwrap(), &mut gpu.view_mut(&mut y, 1).unwrap()).unwrap();
+        let mut output = gpu.view_mut(&mut y, 1).unwrap();
+        saxpy(&gpu, 2.0, &gpu.view(&x, 1).unwrap(), &mut output).unwrap();
+        // Neither the order nor the freeing of `x` may hang on a destructor.
+        std::mem::forget(output);
+        drop(x);
+        before.synchronize().unwrap();
         assert_eq!(after.clone_dtoh(&y).unwrap(), [7.0]);
     });
 }
@@ -69,19 +82,16 @@ fn a_captured_graph_outlives_the_device_and_keeps_its_workspace() {
         let [mut sums, mut totals] = [(); 2].map(|()| stream.alloc_zeros::<f32>(2).unwrap());
         let own = Cuda::from_cudarc(&stream).unwrap().upload(&array![0.5f32, 0.25]).unwrap();
 
-        stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
-        {
+        let graph = capture(&stream, || {
             let gpu = Cuda::from_cudarc(&stream).unwrap();
             let (mut sums, mut totals) =
                 (gpu.view_mut(&mut sums, 2).unwrap(), gpu.view_mut(&mut totals, 2).unwrap());
             row_sums(&gpu, &gpu.view(&x, (2, 100)).unwrap(), &mut sums).unwrap();
             saxpy(&gpu, 1.0, &sums, &mut totals).unwrap();
-            saxpy(&gpu, 1.0, &own, &mut totals).unwrap();
+            assert_says(saxpy(&gpu, 1.0, &own, &mut totals), &["might outlive `x`"]);
             let waits = saxpy(&gpu, 1.0, &array![1.0, 1.0], &mut totals);
             assert_says(waits, &["`x` is an array of the host", "cannot capture"]);
-        }
-        let flags = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
-        let graph = stream.end_capture(flags).unwrap().unwrap();
+        });
         assert_eq!(stream.clone_dtoh(&totals).unwrap(), [0.0, 0.0], "capturing runs nothing");
 
         graph.launch().unwrap();
@@ -91,7 +101,23 @@ fn a_captured_graph_outlives_the_device_and_keeps_its_workspace() {
         assert_eq!(tall, Array::from_elem(300, 70.0));
         stream.memcpy_htod(&[2.0f32; 200], &mut x).unwrap();
         graph.launch().unwrap();
-        assert_eq!(stream.clone_dtoh(&totals).unwrap(), [301.0, 300.5]);
+        assert_eq!(stream.clone_dtoh(&totals).unwrap(), [300.0, 300.0]);
+    });
+}
+
+#[test]
+fn while_cudarc_tracks_events_a_capture_takes_views_from_before_it() {
+    in_child(&Installation::complete(), &[], || {
+        let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
+        let [x, mut y] = [3.0f32, 1.0].map(|it| stream.clone_htod(&[it]).unwrap());
+        let gpu = Cuda::from_cudarc(&stream).unwrap();
+        let (input, mut output) = (gpu.view(&x, 1).unwrap(), gpu.view_mut(&mut y, 1).unwrap());
+        let graph = capture(&stream, || {
+            assert_says(gpu.view(&x, 1), &["before `begin_capture`", "`disable_event_tracking`"]);
+            saxpy(&gpu, 2.0, &input, &mut output).unwrap();
+        });
+        graph.launch().unwrap();
+        assert_eq!(stream.clone_dtoh(&y).unwrap(), [7.0]);
     });
 }
 
@@ -135,5 +161,23 @@ fn what_cannot_be_kept_safe_is_refused() {
         assert_says(elsewhere, &["`x` lives on another device", "another stream"]);
         let per_thread = Cuda::from_cudarc(&stream.context().per_thread_stream()).unwrap();
         assert_says(per_thread.zeros::<f32, _>(1), &["per-thread stream"]);
+        let ordinary = gpu.zeros::<f32, _>(1).unwrap();
+        assert_says(Recorder::new(&per_thread).input(&ordinary), &["another device"]);
+    });
+}
+
+/// An array of the host with such gaps would be packed on its way to the GPU.
+#[test]
+fn offsets_pass_32_bits_in_the_gpus_own_memory() {
+    in_child(&Installation::complete(), &[(MEMORY_VARIABLE, &"8000000000")], || {
+        let stream = CudaContext::new(0).unwrap().default_stream();
+        let gpu = Cuda::from_cudarc(&stream).unwrap();
+        // SAFETY: only the bytes that the kernel writes are read.
+        let mut bytes = unsafe { stream.alloc::<u8>((4 << 30) + 8) }.unwrap();
+        for (row, place) in [(2, 2_147_483_653), (4, 4_294_967_301)] {
+            let mut x = gpu.view_mut(&mut bytes, (5, 8).strides((1 << 30, 1))).unwrap();
+            tilewright_test_kernels::sizes::set_one(&gpu, row, 5, &mut x).unwrap();
+            assert_eq!(stream.clone_dtoh(&bytes.slice(place..=place)).unwrap(), [7]);
+        }
     });
 }

@@ -1,5 +1,6 @@
 //! A graph gives what its calls give one after another.
 
+use fastrand::Rng;
 use tilewright::ndarray::{Array, Array1, Array2, Ix2, array};
 use tilewright::prelude::*;
 use tilewright_kernels::{
@@ -40,13 +41,11 @@ fn devices() -> Vec<Box<dyn Device>> {
     devices
 }
 
-struct Draws(u64);
+struct Draws(Rng);
 
 impl Draws {
     fn below(&mut self, limit: usize) -> usize {
-        self.0 =
-            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
+        self.0.usize(..limit)
     }
 
     fn square(&mut self) -> Array2<f32> {
@@ -63,7 +62,7 @@ fn record<'a>(
     ids: &DeviceView<'a, i32, tilewright::ndarray::Ix1>,
     seed: u64,
 ) -> Result<(), Error> {
-    let mut draws = Draws(seed);
+    let mut draws = Draws(Rng::with_seed(seed));
     // Each kind comes once, so that every graph has the same code, which a GPU compiles once.
     for kind in (0..9).chain((0..6).map(|_| seed as usize * 7 % 9)) {
         let is_temporary = kind < 6 && draws.below(2) == 0;
@@ -100,7 +99,7 @@ fn record<'a>(
 }
 
 fn run_drawn(device: &dyn Device, seed: u64, is_fused: bool) -> Result<Vec<Array2<f32>>, Error> {
-    let mut draws = Draws(seed);
+    let mut draws = Draws(Rng::with_seed(seed));
     let mut tensors =
         (0..3).map(|_| device.upload(&draws.square())).collect::<Result<Vec<_>, _>>()?;
     let ids = device.upload(&Array1::from_shape_simple_fn(SIDE, || draws.below(SIDE) as i32))?;
@@ -140,7 +139,7 @@ fn a_graph_runs_again_with_new_scalars_and_data() -> Result<(), Error> {
         prefix_sums(&recorder, &moved, 24, &mut sums)?;
         let mut graph = recorder.compile()?;
         for (seed, len) in [(1, 24usize), (2, 7), (3, 0), (4, 16), (5, 24)] {
-            let mut draws = Draws(seed);
+            let mut draws = Draws(Rng::with_seed(seed));
             let input = Array::from_shape_simple_fn((9, 24), || draws.below(64) as f32);
             let (mut between, mut expected) = (Array::zeros((9, 24)), Array::zeros(9));
             shift::reference(&input, 9, &mut between)?;

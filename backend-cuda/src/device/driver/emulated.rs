@@ -10,6 +10,7 @@ use super::{Driver, FunctionId, Grid, StreamId};
 use crate::Arguments;
 use crate::device::{Card, Counters, DeviceError, Result, lock};
 use crate::nvrtc::Compiled;
+use crate::tensor_map::driver_codes;
 
 pub(in crate::device) struct Emulated {
     device: Mutex<Device>,
@@ -53,24 +54,15 @@ impl Arguments {
     pub fn for_emulator(&self) -> std::result::Result<Vec<u8>, Error> {
         let mut bytes = self.bytes.clone();
         for (place, map) in &self.tensor_maps {
+            let (element, swizzle) = driver_codes(map.element_bytes, map.swizzle_bytes);
             let described = TensorMap {
-                data_type: match map.element_bytes {
-                    1 => TensorType::U8,
-                    2 => TensorType::U16,
-                    4 => TensorType::U32,
-                    _ => TensorType::U64,
-                },
+                data_type: TensorType::from_driver(element).expect("it is the driver's code"),
                 global_address: map.address,
                 global_dim: map.lengths.clone(),
                 global_strides: map.strides.clone(),
                 box_dim: map.tile.clone(),
                 element_strides: vec![1; map.tile.len()],
-                swizzle: match map.swizzle_bytes {
-                    32 => Swizzle::B32,
-                    64 => Swizzle::B64,
-                    128 => Swizzle::B128,
-                    _ => Swizzle::None,
-                },
+                swizzle: Swizzle::from_driver(swizzle).expect("it is the driver's code"),
                 fill_with_nan: false,
             };
             bytes[place.clone()].copy_from_slice(&described.encode()?);

@@ -24,7 +24,7 @@ use crate::scalar::{Number, bf16, f16};
 /// Adding this leaves no bits for a fraction, and the whole number in the lowest ones.
 pub(super) const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
-/// A level of vector instructions. Later ones include earlier ones.
+/// A level of vector instructions. Among those of one architecture, later ones include earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum InstructionSet {

@@ -179,7 +179,7 @@ fn against_the_floor(case: Case<'_>) -> Result<Row, Failure> {
     let predicted = tilewright_model::predict(&written, &task.problem).map_err(|it| it.message)?;
     let floor = predicted.roofline.memory_seconds;
     let Tuned { seconds, seconds_before, .. } =
-        case.tune(&["--from", &spell_all(&with_sizes(&written, false))])?;
+        case.tune(&["--from", &spell_all(&with_sizes(&written))])?;
     let times = [seconds_before, seconds, floor].map(duration).join(" | ");
     let json = json!({
         "kernel": kernel, "seconds_before": seconds_before, "seconds": seconds,

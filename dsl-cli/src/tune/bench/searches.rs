@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Case, Row};
+use crate::compare::median;
 use crate::output::Failure;
 use crate::tune::memory::Memory;
 use crate::tune::search::{self, Course, Named, Search};
@@ -77,11 +78,6 @@ fn candidates_needed(task: &Task, recalled: &[Named]) -> Result<[f64; 2], String
         }
     }
     Ok(needed.map(median))
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }
 
 /// Searches as `tune` does for a kernel with no schedule, but stops at a time that is `enough`.

@@ -11,7 +11,7 @@ use ureq::Agent;
 use ureq::http::Uri;
 use ureq::tls::TlsConfig;
 
-use crate::tune::workers::is_interrupted;
+use crate::tune::interrupt::is_interrupted;
 
 const URL_VARIABLE: &str = "TILEWRIGHT_LLM_URL";
 const MODEL_VARIABLE: &str = "TILEWRIGHT_LLM_MODEL";

@@ -83,12 +83,13 @@ impl Toolchain {
             cargo.args(["build", "--release", "--message-format=json-render-diagnostics"]);
             output(cargo.args(offline).arg("--target-dir").arg(&target).current_dir(&folder))
         };
-        let messages = build(&["--offline"]).or_else(|error| {
-            match crate::tune::workers::is_interrupted() {
-                true => Err(error),
-                false => build(&[]),
-            }
-        })?;
+        let messages =
+            build(&["--offline"]).or_else(
+                |error| match crate::tune::interrupt::is_interrupted() {
+                    true => Err(error),
+                    false => build(&[]),
+                },
+            )?;
         let mut flags = Vec::new();
         for message in messages.lines().flat_map(serde_json::from_str::<Value>) {
             let name = message["target"]["name"].as_str().unwrap_or_default();

@@ -38,7 +38,8 @@ fn launched(ran: &Ran) -> Vec<&str> {
 #[test]
 fn a_product_takes_each_entry_point_with_the_copy_engine() {
     let ran = call("product", "h100", "h100", "--line-info");
-    let entries = ["`product_whole`", "`product`", "`product_fitted`", "`product_general`"];
+    let entries =
+        ["`product_whole_tiles`", "`product_fast`", "`product_fitted`", "`product_general`"];
     assert_eq!(launched(&ran), entries, "{}", ran.err);
     assert!(ran.err.contains("loads a cubin for sm_90a"), "{}", ran.err);
     ran.ok();

@@ -21,7 +21,8 @@ type Adopted = (Arc<Gpu>, Home, Owner);
 
 impl Cuda {
     /// A device that queues its launches on a stream of yours, in order with your other work. Making
-    /// and dropping it is cheap, and waits for nothing. Its launches can be captured in a CUDA graph.
+    /// and dropping it is cheap, and waits for nothing. Its launches on views can be captured in a
+    /// CUDA graph.
     ///
     /// Kernels stay loaded in the context until the process ends, since a graph may still hold them.
     ///
@@ -31,9 +32,9 @@ impl Cuda {
     ///
     /// # Safety
     ///
-    /// `context` must be a `CUcontext` that is not destroyed before this process's last use of it
-    /// through Tilewright, nor its address given to another. `stream` must be one of its `CUstream`s,
-    /// or null, and outlive the device, its clones and its tensors.
+    /// `context` must be a `CUcontext` that lives until this process has last made or used a device
+    /// in this way. `stream` must be one of its `CUstream`s, or null. It must outlive the device, its
+    /// clones, and every `DeviceTensor` that they have made or used.
     pub unsafe fn from_raw(context: *mut c_void, stream: *mut c_void) -> Result<Self, Error> {
         // SAFETY: the caller's promise.
         unsafe { Self::borrow([context.addr(), stream.addr()], [Arc::new(()), Arc::new(())]) }

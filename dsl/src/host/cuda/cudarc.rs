@@ -1,31 +1,32 @@
 //! cudarc's streams and buffers.
+//!
+//! cudarc orders its streams, and the freeing of a buffer, by an event that each use records. It
+//! does that in a guard, which a user could forget. So here a view only notes the event, and each
+//! launch records it.
 
-use std::fmt;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop, result};
 use ndarray::{Dimension, StrideShape};
 
 use super::Cuda;
-use crate::host::argument::{Argument, Readable, Writable};
+use super::reports::failure;
+use crate::host::Argument;
 use crate::{DeviceView, DeviceViewMut, Element, Error};
 
-/// A buffer of cudarc's as a kernel's input, or with `MUTABLE` as its output.
-///
-/// When it is dropped, cudarc learns of the launches that used it, and so orders its other streams
-/// after them.
-pub struct CudarcView<'a, T, D, const MUTABLE: bool = false> {
-    view: DeviceView<'a, T, D, MUTABLE>,
-    _uses: SyncOnDrop<'a>,
+/// How cudarc must learn of a launch on one of its buffers.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::host) enum Notice {
+    /// By this `CUevent`, which lives as long as the buffer.
+    Record(usize),
+    /// The launch must have ended.
+    Wait,
 }
-
-/// A [`CudarcView`] that a kernel can write.
-pub type CudarcViewMut<'a, T, D> = CudarcView<'a, T, D, true>;
 
 impl Cuda {
     /// A device that queues its launches on a stream of cudarc's, in order with your cuBLAS and NCCL
-    /// calls. Making and dropping it is cheap, and waits for nothing. Its launches can be captured in
-    /// a CUDA graph.
+    /// calls. Making and dropping it is cheap, and waits for nothing. Its launches on views can be
+    /// captured in a CUDA graph, which, as always with cudarc, the buffers must outlive.
     ///
     /// The context, with the kernels that are loaded in it, then lasts until the process ends.
     ///
@@ -43,15 +44,15 @@ impl Cuda {
     ///
     /// # Errors
     ///
-    /// If the shape reaches beyond the buffer or has a negative stride, or this device is not
-    /// [from](Self::from_cudarc) a stream of the buffer's context.
+    /// If the shape reaches beyond the buffer or has a negative stride; if this device is not
+    /// [from](Self::from_cudarc) a stream of the buffer's context; or if a CUDA graph is being
+    /// captured while cudarc tracks events.
     pub fn view<'a, T: Element, D: Dimension>(
         &'a self,
         buffer: &'a impl DevicePtr<T>,
         shape: impl Into<StrideShape<D>>,
-    ) -> Result<CudarcView<'a, T, D>, Error> {
-        let (address, _uses) = buffer.device_ptr(self.stream_for(buffer)?);
-        Ok(CudarcView { view: self.guest(address, buffer.len(), shape.into())?, _uses })
+    ) -> Result<DeviceView<'a, T, D>, Error> {
+        self.noted(buffer.device_ptr(self.stream_for(buffer)?), buffer.len(), shape.into())
     }
 
     /// As [`view`](Self::view), for an output.
@@ -63,54 +64,70 @@ impl Cuda {
         &'a self,
         buffer: &'a mut impl DevicePtrMut<T>,
         shape: impl Into<StrideShape<D>>,
-    ) -> Result<CudarcViewMut<'a, T, D>, Error> {
+    ) -> Result<DeviceViewMut<'a, T, D>, Error> {
         let (len, stream) = (buffer.len(), self.stream_for(buffer)?);
-        let (address, _uses) = buffer.device_ptr_mut(stream);
-        Ok(CudarcView { view: self.guest(address, len, shape.into())?, _uses })
+        self.noted(buffer.device_ptr_mut(stream), len, shape.into())
+    }
+
+    fn noted<T: Element, D: Dimension, const MUTABLE: bool>(
+        &self,
+        (address, guard): (u64, SyncOnDrop<'_>),
+        len: usize,
+        shape: StrideShape<D>,
+    ) -> Result<DeviceView<'_, T, D, MUTABLE>, Error> {
+        let mut view = self.guest(address, len, shape)?;
+        view.home.notice = match &guard {
+            SyncOnDrop::Record(it) => {
+                it.map(|(event, _)| Notice::Record(event.cu_event().expose_provenance()))
+            }
+            SyncOnDrop::Sync(it) => it.map(|_| Notice::Wait),
+        };
+        Ok(view)
+    }
+
+    fn cudarc_stream(&self) -> Option<&CudaStream> {
+        self.stream.owner()?.downcast_ref()
     }
 
     fn stream_for<T>(&self, buffer: &impl DeviceSlice<T>) -> Result<&CudaStream, Error> {
-        let stream = self.stream.owner().and_then(|owner| owner.downcast_ref::<CudaStream>());
-        stream.filter(|it| it.context() == buffer.stream().context()).ok_or_else(|| Error::Usage {
-            message: format!(
-                "{self:?} cannot use this buffer; make the device with `Cuda::from_cudarc`, from a \
-                 stream of the buffer's context"
-            ),
-        })
+        let refuse = |reason| {
+            Err(Error::Usage { message: format!("{self:?} cannot view this buffer{reason}") })
+        };
+        let Some(stream) =
+            self.cudarc_stream().filter(|it| it.context() == buffer.stream().context())
+        else {
+            return refuse(
+                "; make the device with `Cuda::from_cudarc`, from a stream of the buffer's context",
+            );
+        };
+        if stream.context().is_managing_stream_synchronization()
+            && self.stream.is_capturing().map_err(failure)?
+        {
+            return refuse(
+                ", as cudarc would wait for an event from outside the CUDA graph; make the view before \
+                 `begin_capture`, or call the context's `disable_event_tracking`",
+            );
+        }
+        Ok(stream)
     }
-}
 
-impl<T: Element, D: Dimension, const MUTABLE: bool> CudarcView<'_, T, D, MUTABLE> {
-    /// Its elements, to be sliced, reshaped or read.
-    pub fn view(&self) -> DeviceView<'_, T, D> {
-        self.view.view()
-    }
-}
-
-impl<T: Element, D: Dimension> CudarcViewMut<'_, T, D> {
-    /// Its elements, to be sliced, reshaped or written.
-    pub fn view_mut(&mut self) -> DeviceViewMut<'_, T, D> {
-        self.view.view_mut()
-    }
-}
-
-impl<T: Element, D: Dimension, const MUTABLE: bool> Readable for CudarcView<'_, T, D, MUTABLE> {
-    type Element = T;
-    type Shape = D;
-
-    fn read(&self) -> Argument<'_> {
-        self.view.read()
-    }
-}
-
-impl<T: Element, D: Dimension> Writable for CudarcViewMut<'_, T, D> {
-    fn write(&mut self) -> Argument<'_> {
-        self.view.write()
-    }
-}
-
-impl<T: Element, D: Dimension, const MUTABLE: bool> fmt::Debug for CudarcView<'_, T, D, MUTABLE> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CudarcView").field(&self.view).finish()
+    /// Tells cudarc of a launch on `arguments` that has just been queued.
+    pub(super) fn give_notice(&self, arguments: &[Argument<'_>]) -> Result<(), Error> {
+        let Some(stream) = self.cudarc_stream() else { return Ok(()) };
+        let context = stream.context();
+        for notice in arguments.iter().filter_map(|argument| argument.home?.notice) {
+            let Notice::Record(event) = notice else { return self.synchronize() };
+            if context.is_managing_stream_synchronization()
+                && !self.stream.is_capturing().map_err(failure)?
+            {
+                let event = std::ptr::with_exposed_provenance_mut(event);
+                // SAFETY: the argument borrows the buffer, which owns this event of this context.
+                let record = || unsafe { result::event::record(event, stream.cu_stream()) };
+                context.bind_to_thread().and_then(|()| record()).map_err(|error| {
+                    Error::Device { message: format!("cudarc could not record a launch: {error}") }
+                })?;
+            }
+        }
+        Ok(())
     }
 }

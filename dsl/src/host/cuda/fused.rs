@@ -21,6 +21,10 @@ pub(super) fn fuse(gpu: &Cuda, tasks: &[Task], pieces: &[Piece]) -> Result<Box<d
 struct Separate(Cuda);
 
 impl Fused for Separate {
+    fn is_one_launch(&self) -> bool {
+        false
+    }
+
     unsafe fn run(&mut self, tasks: &[Task], _: &[Piece]) -> Result<(), Error> {
         // SAFETY: the caller's promise.
         tasks.iter().try_for_each(|task| unsafe { task.run_alone(&self.0) })

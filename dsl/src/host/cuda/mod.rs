@@ -17,7 +17,7 @@ use tilewright_cuda::precompiled::Precompiled;
 use tilewright_ir::Piece;
 
 #[cfg(feature = "cudarc")]
-pub use self::cudarc::{CudarcView, CudarcViewMut};
+pub(super) use self::cudarc::Notice;
 use self::reports::{failure, launch_failure, print};
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
 use super::graph::{Fused, Task};
@@ -106,8 +106,8 @@ impl Cuda {
         Ok(Self::on(self.stream.gpu(), self.home.clone())?.with_instruction_budget(self.budget))
     }
 
-    /// Makes the emulator stop any launch after this many warp instructions, not 10⁹. A real GPU
-    /// ignores it.
+    /// Makes the emulator stop any launch after this many warp instructions, not 200 million. A
+    /// real GPU ignores it.
     #[must_use]
     pub fn with_instruction_budget(self, budget: u64) -> Self {
         Self { budget, ..self }
@@ -204,10 +204,14 @@ impl Runtime for Cuda {
         };
         // SAFETY: a `Call` has passed its checks and borrows its tensors, and each of them lives on
         // the host or at this home.
-        unsafe { self.stream.run(&job) }.map_err(|error| launch_failure(job.definition, error))
+        unsafe { self.stream.run(&job) }.map_err(|error| launch_failure(job.definition, error))?;
+        #[cfg(feature = "cudarc")]
+        self.give_notice(call.arguments)?;
+        Ok(())
     }
 
     fn fuse(&self, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {
+        self.check_ordered()?;
         fused::fuse(self, tasks, pieces)
     }
 }

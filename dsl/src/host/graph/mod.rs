@@ -70,6 +70,11 @@ struct Lent<'a> {
 
 /// What one kind of device makes of a graph.
 pub trait Fused: Send {
+    /// False if each call is a launch of its own.
+    fn is_one_launch(&self) -> bool {
+        true
+    }
+
     /// Takes the new scalars of the task at `place`, whose grid and schedule are as they were.
     /// False if it must be made again.
     fn update(&mut self, _place: usize, _task: &Task) -> bool {

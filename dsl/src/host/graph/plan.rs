@@ -14,6 +14,11 @@ impl Graph<'_> {
     #[must_use]
     pub fn plan(&self) -> String {
         let (target, calls, pieces) = (self.device.target(), self.tasks.len(), self.pieces.len());
+        if pieces > 0 && self.fused.as_ref().is_some_and(|fused| !fused.is_one_launch()) {
+            return format!(
+                "A graph of {calls} calls on {target} runs as a launch each, for want of NVRTC.\n"
+            );
+        }
         let mut text = format!(
             "A graph of {calls} calls on {target} runs as one launch, in {pieces} pieces.\n"
         );

@@ -123,7 +123,7 @@ impl<'a> Recorder<'a> {
         &self,
         tensor: &DeviceTensor<T, D>,
     ) -> Result<DeviceView<'a, T, D, MUTABLE>, Error> {
-        if tensor.home != *self.device.runtime().home() {
+        if !self.device.runtime().admits(&tensor.home) {
             let (own, other) = (&self.home.name, &tensor.home.name);
             return Err(Error::Usage {
                 message: format!("{own} cannot use a tensor on another device, {other}"),

@@ -44,11 +44,11 @@ pub fn write(folder: &Path, changes: &Value) -> HashMap<String, Array2<f64>> {
             }),
         );
     }
-    let (mut state, mut tensors, mut stored) = (7u64, HashMap::new(), Vec::new());
+    let (mut rng, mut tensors, mut stored) =
+        (fastrand::Rng::with_seed(7), HashMap::new(), Vec::new());
     for (name, rows, columns) in shapes {
         let tensor = Array2::from_shape_simple_fn((rows, columns), || {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            bf16::from_f64(state as i64 as f64 / i64::MAX as f64 / 2.0 + f64::from(rows == 1))
+            bf16::from_f64(rng.f64() - 0.5 + f64::from(rows == 1))
         });
         let shape = if rows == 1 { vec![columns] } else { vec![rows, columns] };
         stored.push((

@@ -1,8 +1,8 @@
 //! No step drops or repeats work, and the threads of one block never collide.
 
 use tilewright_test_kernels::steps::{
-    count_in_twos, dot_from, double_triangle_sum, increment_below_diagonal, increment_in_groups,
-    matmul_in_24s, matmul_in_parts, store_then_transpose,
+    count_in_twos, dot_from, double_as_tuned, double_triangle_sum, increment_below_diagonal,
+    increment_in_groups, matmul_in_24s, matmul_in_parts, store_then_transpose,
 };
 
 use crate::data::each_layout;
@@ -17,6 +17,7 @@ list_cases![
     a_block_reads_what_it_stored,
     a_split_sum_is_right_each_time,
     what_follows_a_split_sum_runs_once,
+    a_tuned_kernel_changes_its_data_once,
 ];
 
 fn tensor_cores_cover_an_odd_depth(on: &Runner) -> Outcome {
@@ -109,5 +110,14 @@ fn what_follows_a_split_sum_runs_once(on: &Runner) -> Outcome {
             y.expect(|[m]| 2.0 * (7 + sum(m)) as f64)?;
         }
         Ok(())
+    })
+}
+
+/// Tuning happens before a program is built, so a first launch tries nothing out on its arguments.
+fn a_tuned_kernel_changes_its_data_once(on: &Runner) -> Outcome {
+    each_layout(&|data| {
+        let mut x = data.listed([3], [1.0, 2.0, 3.0]);
+        launch!(on, double_as_tuned(&mut x.view_mut()))?;
+        x.equals(&[2.0, 4.0, 6.0])
     })
 }
