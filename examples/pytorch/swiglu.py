@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
+
 from launcher import Launcher, describe
 
 TYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
