@@ -20,6 +20,7 @@ mod selection;
 mod settings;
 mod setup;
 mod source;
+mod spelling;
 mod target;
 mod tune;
 

@@ -4,17 +4,21 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Map, Value, json};
-use tilewright_ir::Target;
-use tilewright_model::{Alternative, Counters, Occupancy, Profile};
+use tilewright_ir::{Schedule, Scheduled, Target, Variant, apply};
+use tilewright_model::{Alternative, Counters, Occupancy, Profile, backend};
 
 use crate::output::{Failure, Report};
 use crate::replace::write;
 use crate::selection::{KernelArgs, Selection};
+use crate::spelling::read_steps;
 
 #[derive(Args)]
 pub struct ProfileArgs {
     #[command(flatten)]
     kernel: KernelArgs,
+    /// Try these steps in place of the kernel's own schedule, as in `tile(m = 64), stage(a)`
+    #[arg(long, value_name = "STEPS")]
+    steps: Option<String>,
     /// Also write the profile as one self-contained web page
     #[arg(long, value_name = "PATH")]
     html: Option<PathBuf>,
@@ -26,6 +30,10 @@ pub struct ProfileArgs {
 pub fn run(arguments: &ProfileArgs) -> Result<Report, Failure> {
     let selection = Selection::new(&arguments.kernel, Target::CPU)?;
     let (source, (variant, scheduled, problem)) = (&selection.source, selection.launch()?);
+    let tried =
+        arguments.steps.as_deref().map(|steps| with_steps(variant, steps, selection.target));
+    let tried = tried.transpose()?;
+    let scheduled = tried.as_ref().unwrap_or(scheduled);
     let profile = Profile::new(&source.definition, variant, scheduled, &problem)
         .map_err(|refusal| source.failure(&refusal))?
         .with_source(source.text());
@@ -40,6 +48,12 @@ pub fn run(arguments: &ProfileArgs) -> Result<Report, Failure> {
     json["variant"] = variant.label().into();
     json["steps"] = scheduled.steps.iter().map(ToString::to_string).collect();
     Ok(Report::new(profile.to_string(), json))
+}
+
+fn with_steps(variant: &Variant, steps: &str, target: Target) -> Result<Scheduled, String> {
+    let schedule = Schedule { steps: read_steps(steps)?, ..Schedule::default() };
+    let applied = apply(&variant.kernel, &schedule, target, &backend, &mut |_| ());
+    applied.map_err(|refusal| format!("`--steps` is refused: {refusal}"))
 }
 
 fn figures(profile: &Profile, target: Target) -> Value {

@@ -72,7 +72,8 @@ impl Settings {
                     let (shown, name) = (signature.show(extent), &param.name);
                     return Err(format!(
                         "with the values in `--set`, the extent `{shown}` of `{name}` is not a \
-                         whole number from 0 that fits `i64`"
+                         whole number from 0 that fits `i64`\n\
+                         help: in an extent `/` must leave no remainder; `div_ceil` rounds up"
                     ));
                 }
             }

@@ -139,8 +139,8 @@ pub struct LineCounters {
     pub traffic: Traffic,
 }
 
-/// The counts of a launch.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// The counts of a launch. They display as a table.
+#[derive(Clone, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Counters {
@@ -178,6 +178,17 @@ impl Counters {
     pub fn of_opcode(&self, prefix: &str) -> u64 {
         let matching = self.lines.iter().filter(|line| line.location.opcode.starts_with(prefix));
         matching.map(|line| line.executed).sum()
+    }
+}
+
+/// Without the `lines`, of which there are thousands.
+impl fmt::Debug for Counters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Counters").field("instructions", &self.instructions))
+            .field("by_kind", &self.by_kind)
+            .field("barriers", &self.barriers)
+            .field("traffic", &self.traffic)
+            .finish_non_exhaustive()
     }
 }
 

@@ -44,7 +44,7 @@ fn products() {
 
 #[test]
 fn hopper_defaults_use_its_engines_and_store_16_bytes() {
-    let kernel = "gemm.rs";
+    let kernel = include_str!("../../../examples/kernels/src/gemm.rs");
     let definition = parse(
         &format!("#[kernel(specialize(T = [f16]))] {}", &kernel[kernel.find("pub fn").unwrap()..]),
         "",

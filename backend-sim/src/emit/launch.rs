@@ -138,10 +138,12 @@ fn cycles(kernel: &Kernel) -> String {
 }
 
 fn span(kernel: &Kernel, var: LoopVar) -> String {
-    kernel
-        .span(var)
-        .and_then(|span| estimate(kernel, &span))
-        .unwrap_or(format!("{UNKNOWN_SPAN}f64"))
+    let of_blocks = || {
+        let place = kernel.grid.iter().position(|&other| other == var)?;
+        Some(format!("((launch.grid[{place}].1 - launch.grid[{place}].0) as f64)"))
+    };
+    let estimated = kernel.span(var).and_then(|span| estimate(kernel, &span));
+    estimated.or_else(of_blocks).unwrap_or(format!("{UNKNOWN_SPAN}f64"))
 }
 
 /// `expr` in `f64`, where nothing can overflow.

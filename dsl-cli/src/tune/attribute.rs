@@ -5,8 +5,8 @@ use tilewright_model::Problem;
 
 use super::reach::{self, SUITS, slowdown};
 use super::space::loses_accuracy;
-use super::spelling::spell;
 use super::task::Task;
+use crate::spelling::spell;
 
 const LINE_WIDTH: usize = 100;
 

@@ -53,13 +53,23 @@ pub fn compare(
             let retiled = simulate(task, &only_tiled(task, &size)?, problem)?;
             return Err(match differs(&retiled) {
                 None => Failed::Finalist(at(wrong)),
-                Some(wrong) => Failed::Search(format!(
-                    "the results of `{}` depend on its tile sizes, so it cannot be tuned: {}\n\
-                     help: combine each reduction across tiles, and keep `start`, `end` and `len` \
-                     out of results",
-                    task.definition.name,
-                    at(wrong)
-                )),
+                Some(wrong) => {
+                    let help = match wrong.contains("NaN") {
+                        true => {
+                            "a tile may be wholly masked, and `-inf - -inf` is NaN; start a running \
+                                 maximum at `f32::MIN`"
+                        }
+                        false => {
+                            "combine each reduction across tiles, and keep `start`, `end` and `len` \
+                                  out of results"
+                        }
+                    };
+                    Failed::Search(format!(
+                        "the results of `{}` depend on its tile sizes, so it cannot be tuned: {}\nhelp: {help}",
+                        task.definition.name,
+                        at(wrong)
+                    ))
+                }
             });
         }
         if let Some(device) = device.as_deref_mut() {
@@ -121,6 +131,7 @@ fn difference(task: &Task, expected: &Data, found: &Data, tolerance: f64) -> Opt
             let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
             f64::from_bits(widen(bits, 0, 0))
         };
+        let shape = expected.shape(tensor);
         let [expected, found] =
             [expected, found].map(|data| data.bytes(tensor).chunks_exact(width));
         let finite = expected.clone().map(number).filter(|it| it.is_finite());
@@ -139,7 +150,17 @@ fn difference(task: &Task, expected: &Data, found: &Data, tolerance: f64) -> Opt
             true => "left unwritten".to_owned(),
             false => (number(bytes) as f32).to_string(),
         };
-        Some(format!("element {place} of `{}` is {}, and not {}", param.name, show(b), show(a)))
+        let index = (0..shape.len()).map(|axis| {
+            let stride: i64 = shape[axis + 1..].iter().product();
+            place as i64 / stride % shape[axis]
+        });
+        Some(format!(
+            "`{}{:?}` is {}, and not {}",
+            param.name,
+            Vec::from_iter(index),
+            show(b),
+            show(a)
+        ))
     };
     let params = task.kernel().signature.params.iter();
     params.filter(|(_, param)| param.is_mutable()).find_map(|(tensor, _)| in_tensor(tensor))

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tilewright_ir::Target;
 
-use super::spelling::duration;
 use super::store;
 use super::task::Task;
 use crate::output::{Failure, Report};
 use crate::selection::{KernelArgs, Selection};
 use crate::source::Source;
+use crate::spelling::duration;
 use crate::target::TargetArg;
 
 const FILE_NAME: &str = "tilewright-costs.json";

@@ -73,6 +73,10 @@ impl Data {
         Ok(data)
     }
 
+    pub fn shape(&self, tensor: ParamId) -> &[i64] {
+        self.args[tensor.index()].tensor().map_or(&[], |it| &it.shape[..it.rank])
+    }
+
     pub fn bytes(&self, tensor: ParamId) -> &[u8] {
         let (memory, part) = &self.tensors[tensor.index()];
         &memory[part.clone()]

@@ -69,7 +69,7 @@ impl Original {
             }
         }
         let reason = reason.unwrap_or("the launch would run another program".to_owned());
-        let steps = super::spelling::spell_all(&winner.steps);
+        let steps = crate::spelling::spell_all(&winner.steps);
         Err(format!("the best schedule is `{steps}`, but the file cannot take it: {reason}"))
     }
 

@@ -4,10 +4,10 @@ use tilewright_ir::{Scheduled, words};
 
 use super::checks::{Failed, compare};
 use super::score::Stopwatch;
-use super::spelling::spell_all;
 use super::spills::assemble;
 use super::task::Task;
 use super::trials::Trials;
+use crate::spelling::spell_all;
 
 /// The finalists that are timed again.
 const RETIMED: usize = 4;

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use tilewright_ir::StepCall;
 
 use super::search::Named;
-use super::spelling::{read_steps, spell_all};
 use super::store;
 use super::task::Task;
+use crate::spelling::{read_steps, spell_all};
 
 const RECALLED: usize = 3;
 const MOST_KEPT: usize = 2000;

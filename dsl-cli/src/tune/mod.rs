@@ -23,7 +23,6 @@ mod report;
 mod score;
 mod search;
 mod space;
-mod spelling;
 mod spills;
 mod store;
 mod task;
@@ -44,11 +43,11 @@ use self::report::Summary;
 use self::score::Stopwatch;
 use self::search::{Course, Named, Search};
 use self::space::{Space, loses_accuracy};
-use self::spelling::{duration, read_steps, spell_all};
 use self::task::{Task, with_sizes};
 use self::trials::Trials;
 use crate::output::{Failure, Report};
 use crate::selection::{KernelArgs, Selection};
+use crate::spelling::{duration, read_steps, spell_all};
 
 /// The default budgets.
 const PREDICTED_CANDIDATES: usize = 200;

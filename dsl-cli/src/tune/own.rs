@@ -5,8 +5,8 @@ use std::fmt;
 use tilewright_ir::{Kernel, Target, verify, words};
 
 use super::search::Named;
-use super::spelling::read_steps;
 use super::task::Task;
+use crate::spelling::read_steps;
 
 type Expand = dyn Fn(&Subject<'_>) -> Vec<String> + Send + Sync;
 type Rewrite = dyn Fn(&mut Kernel) -> Result<(), String> + Send + Sync;

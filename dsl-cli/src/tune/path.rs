@@ -4,8 +4,8 @@ use tilewright_ir::{Scheduled, StepCall};
 
 use super::search::Named;
 use super::space::Point;
-use super::spelling::{spell, spell_all};
 use super::trials::{Origin, Trials};
+use crate::spelling::{spell, spell_all};
 
 /// A move that gains less is shown together with the next, and the last with the one before.
 const WORTH_A_ROW: f64 = 1.01;

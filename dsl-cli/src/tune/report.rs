@@ -8,9 +8,9 @@ use super::finals::Finals;
 use super::llm::Exchange;
 use super::path::Move;
 use super::search::Search;
-use super::spelling::{duration, spell};
 use super::task::Task;
 use crate::output::Report;
+use crate::spelling::{duration, spell};
 
 pub struct Summary<'a> {
     pub task: &'a Task,

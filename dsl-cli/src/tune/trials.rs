@@ -7,9 +7,9 @@ use tilewright_ir::{Diagnostic, Scheduled, StepCall};
 use super::progress::Progress;
 use super::score::Stopwatch;
 use super::space::{Point, Space, find_step};
-use super::spelling::duration;
 use super::task::{TILE, Task, fingerprint, with_sizes};
 use super::{interrupt, workers};
+use crate::spelling::duration;
 
 /// The share of the time that a step must save to be worth its place: any other, and a main one.
 const WORTH_OF_A_STEP: [f64; 2] = [0.01, 0.002];

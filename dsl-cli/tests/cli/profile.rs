@@ -127,3 +127,19 @@ fn predictions_follow_the_measured_timings() {
         assert!(ladder["in_order"] == true && number(&ladder["median_error"]) < 0.25, "{ladder:#}");
     }
 }
+
+#[test]
+fn other_steps_are_tried_without_editing_the_file() {
+    let folder = project(&[]);
+    let with =
+        |steps| run(folder.path(), &format!("{PROFILE} --target a100 --steps {steps} --json"));
+    assert_eq!(
+        with("tile(m=32),stage(a)").json()["steps"],
+        serde_json::json!(["tile(m = 32)", "stage(a)"])
+    );
+    for (steps, words) in [("tile(q=4)", "no loop called `q`"), ("tile(m=", "not a list of steps")]
+    {
+        let message = with(steps).json()["error"]["message"].to_string();
+        assert!(message.contains(words), "{message}");
+    }
+}

@@ -181,11 +181,27 @@ pub(super) fn schedules(kernel: &Kernel) -> Vec<Schedule> {
         .collect()
 }
 
+/// The accesses of the loop that takes one row at a time, as a recurrence's does. What precedes it
+/// runs too seldom to matter. With no such loop, every access.
+fn busiest_accesses(kernel: &Kernel) -> Vec<&Op> {
+    let is_long = |var| kernel.longest_span(var, &[]).is_none_or(|span| span > FEW_STRIPS);
+    let loops = kernel.loops().into_iter().map(|(_, looped)| looped);
+    let by_rows = loops.filter(|it| matches!(it.var, LoopVar::Range(_)) && is_long(it.var));
+    let inside = by_rows.flat_map(|it| kernel.walk(&it.body)).map(|node| &kernel.nodes[node].op);
+    let inside = Vec::from_iter(inside.filter(|op| op.access().is_some()));
+    if inside.is_empty() {
+        kernel.ops().filter(|op| op.access().is_some()).collect()
+    } else {
+        inside
+    }
+}
+
 /// The tensors that a kernel walks through row by row, with each block touching a part of its own.
 /// Where it transposes, the rows are too short for a guess at the next.
 fn streamed_tensors(kernel: &Kernel) -> Vec<ParamId> {
     let is_scatter = |op: &&Op| matches!(op, Op::Write { mode, .. } if *mode != WriteMode::Store);
-    let accesses = || kernel.ops().filter(|op| !is_scatter(op)).filter_map(Op::access);
+    let accesses =
+        || busiest_accesses(kernel).into_iter().filter(|op| !is_scatter(op)).filter_map(Op::access);
     let rank = |access: &Access| kernel.axes_of(&access.index).len();
     let widest =
         accesses().filter(|access| kernel.is_regular(access)).max_by_key(|access| rank(access));
@@ -247,12 +263,14 @@ fn row_axis(kernel: &Kernel, access: &Access) -> Option<AxisId> {
 
 /// Long along memory and short across it; square if the kernel transposes.
 fn size_for_memory(kernel: &Kernel, axis: AxisId, has_products: bool) -> u64 {
-    let accesses = || {
-        kernel
-            .ops()
-            .filter_map(Op::access)
-            .filter(|access| kernel.axes_of(&access.index).contains(&axis))
-    };
+    let has_axis = |access: &&Access| kernel.axes_of(&access.index).contains(&axis);
+    let mut own = Vec::from_iter(
+        busiest_accesses(kernel).into_iter().filter_map(Op::access).filter(has_axis),
+    );
+    if own.is_empty() {
+        own.extend(kernel.ops().filter_map(Op::access).filter(has_axis));
+    }
+    let accesses = || own.iter().copied();
     let most_axes = accesses().map(|access| kernel.axes_of(&access.index).len()).max();
     let widest = accesses().filter(|access| Some(kernel.axes_of(&access.index).len()) == most_axes);
     let along: Vec<AxisId> = widest.filter_map(|access| row_axis(kernel, access)).collect();

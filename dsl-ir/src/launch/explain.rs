@@ -121,7 +121,8 @@ impl<'a> Explainer<'a> {
             Undefined::Inexact(term) => (term, "leaves a remainder"),
         };
         let (shown, values) = (self.signature.show(term), self.values(term));
-        LaunchError(format!("`{shown}` {problem}, with {values}"))
+        let fix = if let Undefined::Inexact(_) = why { "; `div_ceil` rounds up" } else { "" };
+        LaunchError(format!("`{shown}` {problem}, with {values}{fix}"))
     }
 
     /// Each extent and scalar in `expr`, with its value.

@@ -24,7 +24,12 @@ pub(super) static STEP: Step = Step {
 fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer(scope.sequential_loops().into_iter().flat_map(|(name, var)| {
         let is_known = scope.kernel.longest_span(var, &[]).is_some_and(|span| span <= MAX_UNROLL);
-        let counts = if is_known { vec![None] } else { vec![Some(2), Some(4)] };
+        // An iteration over a range does little, so many must overlap to hide a load's latency.
+        let counts = match var {
+            _ if is_known => vec![None],
+            LoopVar::Range(_) => [2, 4, 8, 16, 32].map(Some).into(),
+            LoopVar::Tiles(_) => vec![Some(2), Some(4)],
+        };
         counts.into_iter().map(move |count| (vec![(name, count)], false))
     }))
 }

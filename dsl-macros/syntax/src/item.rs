@@ -25,7 +25,8 @@ use crate::{Parsed, ParsedKernel, ParsedModule, check_nesting, lower};
 pub fn parse(attribute: TokenStream, item: TokenStream) -> syn::Result<Parsed> {
     check_nesting(&attribute)?;
     check_nesting(&item)?;
-    match syn::parse2(item)? {
+    let parsed = syn::parse2(item.clone());
+    match parsed.map_err(|error| crate::hints::unbraced_extent(item).unwrap_or(error))? {
         Item::Fn(function) => {
             let kernel = Unit::default().kernel(attribute, function, &Module::default(), &[])?;
             Ok(Parsed::Function(Box::new(kernel)))

@@ -15,6 +15,7 @@
 mod annotate;
 mod check;
 mod constants;
+mod hints;
 mod item;
 mod launch_expr;
 mod lower;

@@ -3,7 +3,9 @@
 use syn::ext::IdentExt;
 use syn::parse::ParseStream;
 use syn::{Attribute, Expr, Ident, LitStr, Token};
-use tilewright_ir::{Binding, Expr as LaunchCheck, ExprOp, Schedule, ScheduleTarget, Signature};
+use tilewright_ir::{
+    Binding, Expr as LaunchCheck, ExprOp, Schedule, ScheduleTarget, Signature, Target,
+};
 
 use crate::launch_expr::{Consts, LaunchExpr};
 use crate::options::{Bindings, parenthesized_list, read_choice};
@@ -120,6 +122,12 @@ fn read_target(input: ParseStream, keyword: Tokens) -> syn::Result<ScheduleTarge
         ("cpu", _) => Ok(ScheduleTarget::Cpu),
         ("trainium", _) => Ok(ScheduleTarget::Trainium),
         (_, Some(architecture)) => Ok(ScheduleTarget::Sm(architecture)),
-        _ => Err(at.refuse(format!("there is no target `{name}`"), help)),
+        _ => Err(match Target::from_name(&name) {
+            Some(card) => at.refuse(
+                format!("`{name}` is the name of one chip, which needs quotes"),
+                format!("write `\"{}\"`, or `{}` for all of its kind", card.name(), card.family()),
+            ),
+            None => at.refuse(format!("there is no target `{name}`"), help),
+        }),
     }
 }

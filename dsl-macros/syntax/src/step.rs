@@ -35,7 +35,10 @@ impl StepReader<'_> {
                 args.push(self.argument(&arg)?);
             }
         } else if input.peek(Token![=]) {
-            let help = format!("write `{name}(..)`, as in `tile(m = 64)`");
+            if let Some(hint) = crate::hints::setting(&name_of(name)) {
+                return Err(tokens.refuse(format!("`{name}` is not a step on the menu"), hint));
+            }
+            let help = "write them as in `tile(m = 64)`; `cargo tilewright menu` lists the steps";
             return Err(tokens.refuse("a step takes its arguments in parentheses", help));
         }
         Ok(StepCall { name: name_of(name), args, pos: self.spans.add(tokens) })

@@ -66,7 +66,7 @@ fn a_division_in_an_extent_must_be_exact() {
         c = ones((1, 1)),
         int4_matmul(&ones((1, 40)), &ones((20, 1)), &ones((1, 1)), &mut c),
         "axis 0 of `scales` has length 1, but must be `K / 32`, and `K / 32` leaves a remainder, \
-         with `K` = 40 (axis 1 of `a`)"
+         with `K` = 40 (axis 1 of `a`); `div_ceil` rounds up"
     );
 }
 

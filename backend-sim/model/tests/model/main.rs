@@ -1,5 +1,6 @@
 //! The cost model and target files, on kernels that are parsed as the tests run.
 
+mod defaults;
 mod effects;
 mod targets;
 mod trainium;
@@ -42,14 +43,18 @@ fn schedule(function: &str, steps: &str, target: Target) -> Result<Scheduled, Di
 }
 
 /// `shape` is like `M=3 N=5`; any other extent is 4096.
-fn predicted(function: &str, steps: &str, target: Target, shape: &str) -> Prediction {
+fn problem(function: &str, shape: &str) -> Problem {
     let value = |name: &str| {
         let mut pairs = shape.split_whitespace().filter_map(|pair| pair.split_once('='));
         Some(pairs.find(|(given, _)| *given == name).map_or(4096, |it| it.1.parse().unwrap()))
     };
     let signature = &parse(&format!("#[kernel] {function}")).variants[0].kernel.signature;
+    Problem::new(signature, value).unwrap()
+}
+
+fn predicted(function: &str, steps: &str, target: Target, shape: &str) -> Prediction {
     let scheduled = schedule(function, steps, target).unwrap_or_else(|it| panic!("{steps}: {it}"));
-    predict(&scheduled, &Problem::new(signature, value).unwrap()).unwrap()
+    predict(&scheduled, &problem(function, shape)).unwrap()
 }
 
 /// No figure is infinite, negative or beyond what the machine can do.

@@ -12,10 +12,10 @@ use tilewright_ir::{StepCall, Target};
 use super::TuneArgs;
 use super::edit::Original;
 use super::memory::Memory;
-use super::spelling::{duration, spell_all};
 use super::task::{Task, with_sizes};
 use crate::output::{Failure, Report};
 use crate::selection::Selection;
+use crate::spelling::{duration, spell_all};
 
 #[derive(Args)]
 pub struct BenchArgs {

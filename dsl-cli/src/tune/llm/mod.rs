@@ -10,8 +10,8 @@ use tilewright_model::Profile;
 pub use self::endpoint::EndpointArgs;
 use self::endpoint::{Endpoint, Reply};
 use super::space::{Choice, Point, Space};
-use super::spelling::{duration, read_steps, spell, spell_all};
 use super::trials::{Origin, Trials};
+use crate::spelling::{duration, read_steps, spell, spell_all};
 
 const INSTRUCTIONS: &str = "You tune a tile kernel by picking steps from a menu. You never write \
     code. Reply with one JSON object: {\"plan\": \"..\", \"steps\": [\"..\"]}. In `plan`, say in two \

@@ -70,7 +70,7 @@ fn a_loop_named_by_a_keyword_is_written_as_rust_needs_it() {
             .replace("n)).sum_over(n", "r#in)).sum_over(r#in")
     };
     let project = Project::new(&renamed(SUMS));
-    project.json(&format!("{LAUNCH} --budget 1 --from tile(m=128,in=512) --write"));
+    project.json(&format!("{LAUNCH} --budget 1 --from tile(m=128,r#in=512) --write"));
     assert_eq!(project.text(), renamed(&SUMS.replace(POOR, WINNER)));
 }
 

@@ -136,3 +136,24 @@ fn spills_are_looked_for_in_the_code_that_the_launch_runs() {
         assert!(checks.contains(entry), "{checks}");
     }
 }
+
+#[test]
+fn a_masked_tile_that_makes_nan_is_named_as_the_cause() {
+    let project = Project::new(
+        "#[kernel] fn last(x: &Tensor<f32, M, N>, y: &mut Tensor<f32, M>) {
+            for m in blocks(tiles(M)) {
+                let (mut top, mut sum) = (full(m, f32::NEG_INFINITY), full(m, 0.0f32));
+                for n in tiles(N) {
+                    let s = n.index().ge(15).select(x.load((m, n)), f32::NEG_INFINITY);
+                    let new = top.max(s.max_over(n));
+                    sum = sum * (top - new).exp() + (s - new).exp().sum_over(n);
+                    top = new;
+                }
+                y.store(m, sum);
+            }
+        }",
+    );
+    let error =
+        project.tune("last --target trainium --set M=64,N=512 --budget 2").fails_with("`f32::MIN`");
+    assert!(error.contains("`y[0]` is "), "{error}");
+}

@@ -1,6 +1,6 @@
 //! The steps of a kernel that multiplies matrices.
 
-use super::at_most;
+use super::{at_most, fewer_than};
 use crate::defaults::{schedule, step_on};
 use crate::steps::tma;
 use crate::{
@@ -53,16 +53,10 @@ impl Size {
             return vec![(Self::Large, Vec::new())];
         };
         let [rows, columns] = own.map(|axes| axes[axes.len() - 1]);
-        let spans: Option<Vec<Expr>> = kernel.grid.iter().map(|&var| kernel.span(var)).collect();
-        let elements =
-            spans.and_then(|it| it.into_iter().reduce(|a, b| Expr::binary(ExprOp::Mul, a, b)));
         let is_tiled = [rows, columns].iter().all(|&it| kernel.grid.contains(&LoopVar::Tiles(it)));
         let falls_short_of = |(height, width): (u64, u64)| {
-            let three_quarters = Expr::Const((u64::from(gpu.sms) * height * width * 3 / 4) as i64);
-            let few = elements
-                .clone()
-                .filter(|_| is_tiled)
-                .map(|it| Expr::binary(ExprOp::Lt, it, three_quarters));
+            let few = fewer_than(kernel, u64::from(gpu.sms) * height * width * 3 / 4)
+                .filter(|_| is_tiled);
             let sides = [(rows, height), (columns, width)];
             let narrow =
                 sides.into_iter().filter_map(|(axis, size)| at_most(kernel, axis, size as i64 / 2));
@@ -71,9 +65,17 @@ impl Size {
         let (is_plain, on_hopper) = (!kernel.chains_dots(), gpu.architecture == HOPPER);
         let has_wide_tiles =
             on_hopper && has_matrix_units(kernel, &dots, gpu) && suits_wide_tile(kernel, dots[0]);
+        // Chained dots share out only their rows, and their blocks may do unequal work.
+        let few_rows = fewer_than(kernel, u64::from(gpu.sms) * Self::Large.tile(false).0 * 3 / 2);
+        let few_rows = few_rows.filter(|_| {
+            has_matrix_units(kernel, &dots, gpu) && kernel.grid.contains(&LoopVar::Tiles(rows))
+        });
         let guards = [
             (Self::Flat, at_most(kernel, rows, FLAT_ROWS)),
-            (Self::Small, falls_short_of(Self::Medium.tile(false)).filter(|_| is_plain)),
+            (
+                Self::Small,
+                if is_plain { falls_short_of(Self::Medium.tile(false)) } else { few_rows },
+            ),
             (
                 Self::Medium,
                 falls_short_of(Self::Large.tile(true)).filter(|_| is_plain && has_wide_tiles),
@@ -213,8 +215,10 @@ impl<'a> Products<'a> {
         };
         let is_narrow =
             kernel.axes.iter().all(|(_, axis)| axis.size.is_none_or(|size| size <= 128));
-        let (name, size) =
-            (&*kernel.axes[axis].name, if self.on_hopper() && is_narrow { 128 } else { 64 });
+        let (name, size) = (
+            &*kernel.axes[axis].name,
+            if self.on_hopper() && is_narrow && self.size != Size::Small { 128 } else { 64 },
+        );
         vec![
             Some(StepCall::unwritten("tile", [(name, Some(size))])),
             Some(StepCall::unwritten("peel", [(name, None)])),

@@ -1,7 +1,7 @@
 //! The sizes that a GPU's schedule leaves unsaid.
 
 use super::products::{Size, matrix_products, suits_wide_tile};
-use super::{contiguous_axes, is_folded};
+use super::{USUAL_COLUMNS, contiguous_axes, is_folded};
 use crate::{AxisId, AxisKind, DType, HOPPER, Kernel, LoopVar, Op, Scheduled, words};
 
 pub(in crate::defaults) fn sizes(scheduled: &Scheduled) -> Vec<u32> {
@@ -88,7 +88,7 @@ impl<'a> Sizer<'a> {
         let rows = of_widest.filter(|order| order.len() == widest && widest > 0);
         let rows = words::distinct(rows.map(|order| order[0]));
         let is_long = |axis| widest == 1 || is_folded(kernel, axis);
-        self.grow(&rows, |axis| if is_long(axis) { 1024 } else { 128 }, 2048);
+        self.grow(&rows, |axis| if is_long(axis) { 1024 } else { USUAL_COLUMNS }, 2048);
         let folds_columns = |axis: &AxisId| kernel.axes[*axis].kind == AxisKind::Loop;
         let budget = if self.open.iter().any(folds_columns) { 4096 } else { 1024 };
         let rest = words::distinct(contiguous.into_iter().chain(self.open.iter().rev().copied()));
@@ -109,6 +109,7 @@ impl<'a> Sizer<'a> {
         let is_bare = suits_wide_tile(kernel, dot) && !kernel.ops().any(has_fill);
         let (height, width) = match (kernel.chains_dots(), matrix) {
             (true, None) => (32, 32),
+            (true, Some(_)) if size == Size::Small => (64, 64),
             (true, Some(_)) => (128, 64),
             _ if dtype == DType::F64 => size.tile(false).min((64, 64)),
             // Copies through registers, or fills, would leave room for only one block of 256 threads.

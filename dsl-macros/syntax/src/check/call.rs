@@ -54,7 +54,12 @@ impl Checker<'_> {
             Some(elem) => {
                 self.exprs(&call.args).and_then(|args| self.associated(elem, ident, args, at))
             }
-            None => Err(self.unknown(&names, Tokens::of(path))),
+            None => Err(match crate::hints::function(name) {
+                Some(hint) => {
+                    refuse(path, format!("a kernel has no function `{}`", names.join("::")), hint)
+                }
+                None => self.unknown(&names, Tokens::of(path)),
+            }),
         }
     }
 

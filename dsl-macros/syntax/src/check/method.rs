@@ -5,6 +5,7 @@ use tilewright_ir::{AxisBound, DType, MapOp, Operands, ReduceOp};
 
 use super::operator::class_of;
 use super::{Checker, unbracketed};
+use crate::hints;
 use crate::spans::{Tokens, refuse};
 use crate::tree::{Expr, Fold, Operation};
 use crate::types::{BOOL, Class, Elem, I64, Ty, USIZE};
@@ -41,6 +42,10 @@ impl Checker<'_> {
         }
         if let (Ty::Tensor(tensor), Some(header)) = (&receiver.ty, self.header) {
             return self.tensor_method(header, *tensor, call, at);
+        }
+        // The arguments of a method that does not exist, such as a type in `to(T)`, may be no values.
+        if matches!(receiver.ty, Ty::Tile(_)) && (call.method == "to" || call.method == "astype") {
+            return Err(self.no_method(&call.method, &receiver, &hints::tile_method("to")));
         }
         let mut args = vec![receiver];
         args.extend(self.exprs(&call.args)?);
@@ -133,11 +138,30 @@ impl Checker<'_> {
                 return Ok(self.apply(Operation::Map(MapOp::Select), args, Ty::Tile(elem), at));
             }
             (_, Some(op)) => op,
-            _ => return Err(self.no_method(name, &args[0], &tile_hint(&method))),
+            _ => return Err(self.no_method(name, &args[0], &hints::tile_method(&method))),
         };
         let count = op.arity() - 1;
+        if matches!(op, MapOp::Max | MapOp::Min) && args.len() == 1 {
+            let help = format!("name the axis to reduce, as in `x.{name}_over(n)`");
+            return Err(at.refuse(format!("{what} compares two values by element"), help));
+        }
         Self::arity(&args[1..], count, name, &usage(name, count))?;
-        self.common_elem(&args, class_of(op), &what, at)?;
+        self.common_elem(&args, class_of(op), &what, at).map_err(|error| {
+            let is_axis = |it: &Expr| match it.ty {
+                Ty::Scalar(elem) => self.types.is(elem, Class::Integer),
+                _ => it.ty == Ty::Axis,
+            };
+            if !matches!(op, MapOp::Max | MapOp::Min) || !is_axis(&args[1]) {
+                return error;
+            }
+            let (ours, theirs) = (self.types.show(&args[0].ty), self.types.show(&args[1].ty));
+            at.refuse(
+                format!("{what} compares by element, so it cannot take `{ours}` and `{theirs}`"),
+                format!(
+                    "to reduce an axis, write `x.{name}_over(n)`; else give both one element type"
+                ),
+            )
+        })?;
         let result = if op.operands() == Operands::Compared { BOOL } else { elem };
         Ok(self.apply(Operation::Map(op), args, Ty::Tile(result), at))
     }
@@ -157,6 +181,19 @@ impl Checker<'_> {
 
     fn dot(&mut self, name: &Ident, args: Vec<Expr>, at: Tokens) -> syn::Result<Expr> {
         Self::arity(&args[1..], 2, name, "a.dot(b, k)")?;
+        // Matrix units take halves, so an `f32` operand is the one to convert.
+        if let [Ty::Tile(left), Ty::Tile(right)] = [&args[0].ty, &args[1].ty]
+            && self.types.resolve(*left) == Elem::Known(DType::F32)
+            && !matches!(self.types.resolve(*right), Elem::Var(_) | Elem::Known(DType::F64))
+            && self.types.is(*right, Class::Float)
+            && !self.types.unify(*left, *right)
+        {
+            let narrow = self.types.show_elem(*right);
+            return Err(at.refuse(
+                format!("`dot` needs one element type, but here it has `Tile<f32>` and `Tile<{narrow}>`"),
+                format!("for tensor cores, write `.cast::<{narrow}>()` on the first, or else widen the second"),
+            ));
+        }
         let elem = self.common_elem(&args[..2], Class::Number, "`dot`", at)?;
         self.expect(&args[1], &Ty::Tile(elem), "the other operand of `dot`")?;
         self.expect(&args[2], &Ty::Axis, "the last argument of `dot`")?;
@@ -175,30 +212,4 @@ impl Checker<'_> {
         };
         Ok(self.apply(Operation::Dot, args, Ty::Tile(result), at))
     }
-}
-
-/// What to write instead of a method that tiles lack.
-fn tile_hint(method: &str) -> String {
-    match method {
-        "sum" | "mean" | "argmax" | "argmin" | "cumsum" => {
-            return format!("name the axis: `x.{method}_over(n)`");
-        }
-        "t" | "transpose" | "permute" | "reshape" | "unsqueeze" | "broadcast" => {
-            "axes go by name, so none needs moving: `y.store((n, m), x.load((m, n)))` transposes"
-        }
-        "clamp" => "write `x.max(lo).min(hi)`",
-        "powi" => "multiply, or write `x.powf(2.0)`",
-        "recip" => "write `1.0 / x`",
-        "is_nan" => "write `x.ne(x)`",
-        "log" => "write `ln`",
-        "relu" => "write `x.max(0.0)`",
-        "matmul" => "write `a.dot(b, k)`",
-        "len" | "shape" => "an axis has `len()`",
-        _ => {
-            "tiles have `exp`, `exp2`, `ln`, `sqrt`, `rsqrt`, `tanh`, `erf`, `sigmoid`, `sin`, \
-             `cos`, `abs`, `floor`, `min`, `max`, `mul_add`, comparisons such as `lt`, `select`, \
-             `cast`, `dot`, and reductions such as `sum_over`"
-        }
-    }
-    .to_owned()
 }

@@ -4,6 +4,7 @@ mod accepted;
 mod attributes;
 mod axes;
 mod files;
+mod habits;
 mod inference;
 mod interpreter;
 mod limits;
