@@ -8,7 +8,7 @@ use tilewright_ir::Target;
 use self::Form::{Eights, RowMajor, Transposed};
 use super::{median, seconds};
 
-const A6000: &str = include_str!("../../../examples/targets/rtx_a6000.toml");
+const A6000: &str = include_str!("../../targets/rtx_a6000.toml");
 
 struct Ladder {
     /// Who measured it, and where it is published.
