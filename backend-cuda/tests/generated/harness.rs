@@ -100,16 +100,6 @@ impl Subject<'_> {
         format!("{name} [{label}] on {target} with [{}]", steps.join(", "))
     }
 
-    /// The kernel with the schedule's tile sizes, but no step's rewrite.
-    fn as_written(&self) -> Scheduled {
-        let mut kernel = self.variant.kernel.clone();
-        for axis in kernel.axes.ids() {
-            kernel.axes[axis].size = self.scheduled.kernel.axes[axis].size;
-        }
-        let block_order = (0..kernel.grid.len()).collect();
-        Scheduled { kernel, block_order, group: None, ..self.scheduled.clone() }
-    }
-
     fn compile(&self, entry: &Entry) -> (Module, Resources) {
         let architecture = self.scheduled.architecture();
         let compiled = Nvrtc::for_architecture(architecture)
@@ -195,8 +185,9 @@ impl Subject<'_> {
         let checked = |args| {
             definition.check_launch(&types, args).unwrap_or_else(|error| panic!("{error}")).1
         };
+        let as_written = self.scheduled.without_rewrites(&self.variant.kernel);
         // SAFETY: the launch passed its checks, and `tensors` is not touched until the call returns.
-        unsafe { tilewright_sim::sim::run(&self.as_written(), &checked(&on_host)) }.unwrap();
+        unsafe { tilewright_sim::sim::run(&as_written, &checked(&on_host)) }.unwrap();
         let launch = checked(&on_device);
         let outcome = match self.scheduled.kernel.workspace().and_then(|it| it.extend(&launch)) {
             None => self.launch(&mut device, &launch, &context),

@@ -67,23 +67,10 @@ impl Tensor {
         tensor
     }
 
-    /// Where each element starts in `bytes`, in row-major order.
-    fn offsets(&self) -> Vec<usize> {
-        let size = self.desc.dtype.bytes() as i64;
-        let along = |starts: Vec<i64>, (len, stride): (i64, i64)| {
-            starts
-                .iter()
-                .flat_map(|start| (0..len).map(move |at| start + at * stride * size))
-                .collect()
-        };
-        let offsets = self.desc.axes().fold(vec![self.desc.address as i64], along);
-        offsets.into_iter().map(|offset| offset as usize).collect()
-    }
-
     /// Sets each element from its place in row-major order.
     pub fn fill(&mut self, mut value: impl FnMut(usize) -> f64) {
         let (dtype, size) = (self.desc.dtype, self.desc.dtype.bytes() as usize);
-        for (place, offset) in self.offsets().into_iter().enumerate() {
+        for (place, offset) in self.desc.element_addresses().into_iter().enumerate() {
             let bits = from_f64(value(place), dtype).to_le_bytes();
             self.bytes[offset..offset + size].copy_from_slice(&bits[..size]);
         }
@@ -104,7 +91,7 @@ impl Tensor {
             bits[..size].copy_from_slice(&bytes[offset..offset + size]);
             to_f64(u64::from_le_bytes(bits), dtype)
         };
-        let offsets = self.offsets();
+        let offsets = self.desc.element_addresses();
         let expected = offsets.iter().map(|&offset| read(&self.bytes, offset));
         let largest =
             expected.clone().filter(|it| it.is_finite()).fold(0.0, |most, it| it.abs().max(most));

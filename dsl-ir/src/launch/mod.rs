@@ -56,6 +56,16 @@ impl TensorDesc {
         self.shape.iter().copied().zip(self.strides.iter().copied()).take(self.rank)
     }
 
+    /// The address of each element, in row-major order.
+    pub fn element_addresses(&self) -> Vec<usize> {
+        let size = self.dtype.bytes() as i64;
+        self.axes().fold(vec![self.address as usize], |starts, (len, stride)| {
+            let along =
+                |start| (0..len).map(move |at| (start as i64 + at * stride * size) as usize);
+            starts.into_iter().flat_map(along).collect()
+        })
+    }
+
     /// Whether it has no elements.
     pub fn is_empty(&self) -> bool {
         self.axes().any(|(len, _)| len == 0)

@@ -61,6 +61,16 @@ pub struct Scheduled {
 }
 
 impl Scheduled {
+    /// `written`, which this was made from, with these tile sizes but no step's rewrite. The two
+    /// must give the same values.
+    pub fn without_rewrites(&self, written: &Kernel) -> Self {
+        let mut kernel = written.clone();
+        for axis in kernel.axes.ids() {
+            kernel.axes[axis].size = self.kernel.axes[axis].size;
+        }
+        Self { block_order: (0..kernel.grid.len()).collect(), kernel, group: None, ..self.clone() }
+    }
+
     /// `kernel` before any step.
     fn start(kernel: Kernel, target: Target) -> Self {
         Self {

@@ -24,7 +24,8 @@ impl<'a> Trial<'a> {
 
     /// Checks every byte that a launch leaves, and gives what the emulator counted.
     pub fn run(&self, arguments: &Arguments) -> Result<Option<Counters>, String> {
-        let expected = self.simulate(&self.as_written(), arguments);
+        let as_written = self.scheduled.without_rewrites(&self.definition.variants[0].kernel);
+        let expected = self.simulate(&as_written, arguments);
         let expected = expected.map_err(|fault| format!("as written, {fault}"))?;
         let simulated = self.simulate(&self.scheduled, arguments);
         simulated.and_then(|it| it.compare(&expected)).map_err(|it| format!("on Sim, {it}"))?;
@@ -32,16 +33,6 @@ impl<'a> Trial<'a> {
         let emulated = self.emulate(stream, arguments);
         emulated.and_then(|it| it.compare(&expected)).map_err(|it| format!("emulated, {it}"))?;
         Ok(stream.counters())
-    }
-
-    /// The kernel with the schedule's tile sizes, but no step's rewrite and no simplification.
-    fn as_written(&self) -> Scheduled {
-        let mut kernel = self.definition.variants[0].kernel.clone();
-        for axis in kernel.axes.ids() {
-            kernel.axes[axis].size = self.scheduled.kernel.axes[axis].size;
-        }
-        let block_order = (0..kernel.grid.len()).collect();
-        Scheduled { kernel, block_order, group: None, ..(*self.scheduled).clone() }
     }
 
     fn launch<'b>(&self, args: &'b [Arg]) -> Launch<'b> {

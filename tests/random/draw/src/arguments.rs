@@ -51,18 +51,6 @@ fn show(bytes: &[u8], dtype: DType) -> String {
     (float + 0.0).to_string()
 }
 
-/// Where each element starts in its allocation, in row-major order.
-fn offsets(desc: &TensorDesc) -> Vec<usize> {
-    let mut offsets = vec![desc.address as usize];
-    for (len, stride) in desc.axes() {
-        let (starts, step) = (std::mem::take(&mut offsets), stride * desc.dtype.bytes() as i64);
-        for start in starts {
-            offsets.extend((0..len).map(|at| (start as i64 + at * step) as usize));
-        }
-    }
-    offsets
-}
-
 /// Draws the strides and the offset of `desc`, and gives the elements in its allocation. A plain
 /// tensor is row-major and aligned.
 fn lay_out(rng: &mut Rng, desc: &mut TensorDesc, is_plain: bool, is_input: bool) -> i64 {
@@ -132,7 +120,7 @@ impl Arguments {
                     bytes: vec![0xff; elements as usize * size],
                     name: param.name.clone(),
                 };
-                for offset in offsets(&desc) {
+                for offset in desc.element_addresses() {
                     let element = bits(rng.i64(small.clone()), dtype).to_le_bytes();
                     tensor.bytes[offset..offset + size].copy_from_slice(&element[..size]);
                 }
@@ -178,7 +166,7 @@ impl Arguments {
                 continue;
             };
             let (name, size) = (&expected.name, desc.dtype.bytes() as usize);
-            for (nth, offset) in offsets(desc).into_iter().enumerate() {
+            for (nth, offset) in desc.element_addresses().into_iter().enumerate() {
                 let (own, wanted) = (
                     &mut found.bytes[offset..offset + size],
                     &expected.bytes[offset..offset + size],
