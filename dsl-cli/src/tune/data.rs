@@ -10,14 +10,17 @@ use super::task::Task;
 
 /// Fills an output before a launch. It is a NaN in each float type.
 pub const POISON: u8 = 0xFF;
-const ALIGNMENT: usize = 64;
+const CACHE_LINE: usize = 64;
+/// Where in a cache line a tensor starts, as a large `Vec` does. On whole lines, streamed stores of
+/// short rows would seem cheaper than they are in a user's program.
+const PLACE_IN_LINE: usize = 16;
 /// Integers are often indices or counts, so they stay small.
 const INTEGERS: Range<i64> = 0..16;
 const FLOAT_SCALAR: f64 = 0.75;
 
 pub struct Data {
     args: Vec<Arg>,
-    /// For each parameter, its memory and the aligned part that a tensor has.
+    /// For each parameter, its memory and the part that a tensor has.
     tensors: Vec<(Vec<u8>, Range<usize>)>,
 }
 
@@ -32,6 +35,15 @@ pub fn is_input(task: &Task, tensor: ParamId) -> bool {
 pub fn is_written_by(task: &Task, tensor: ParamId, by: WriteMode) -> bool {
     let writes = |op: &Op| matches!(op, Op::Write { access, mode, .. } if access.tensor == tensor && *mode == by);
     task.kernel().ops().any(writes)
+}
+
+/// Poisoned memory, and the part of it for a tensor of that many bytes.
+fn allocate(bytes: usize) -> Option<(Vec<u8>, Range<usize>)> {
+    let mut memory = Vec::new();
+    memory.try_reserve_exact(bytes.checked_add(CACHE_LINE)?).ok()?;
+    memory.resize(bytes + CACHE_LINE, POISON);
+    let start = PLACE_IN_LINE.wrapping_sub(memory.as_ptr().addr()) % CACHE_LINE;
+    Some((memory, start..start + bytes))
 }
 
 impl Data {
@@ -51,15 +63,13 @@ impl Data {
                     0usize
                 }
             };
-            let (bytes, mut memory) = (elements.saturating_mul(width), Vec::new());
-            memory.try_reserve_exact(bytes.saturating_add(ALIGNMENT)).map_err(|_| {
+            let bytes = elements.saturating_mul(width);
+            let (mut memory, part) = allocate(bytes).ok_or_else(|| {
                 format!("there is no room for `{}`, of {}", param.name, words::bytes(bytes as u64))
             })?;
             let is_poisoned = !is_input(task, id) && dtype != DType::Bool;
-            memory.resize(bytes + ALIGNMENT, POISON);
-            let start = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
             if !is_poisoned {
-                for element in memory[start..][..bytes].chunks_exact_mut(width) {
+                for element in memory[part.clone()].chunks_exact_mut(width) {
                     let value = match dtype {
                         DType::Bool => rng.u64(..2),
                         _ if dtype.is_float() => (2.0 * rng.f64() - 1.0).to_bits(),
@@ -68,7 +78,7 @@ impl Data {
                     element.copy_from_slice(&cast(value, 0, 0).to_le_bytes()[..width]);
                 }
             }
-            data.tensors.push((memory, start..start + bytes));
+            data.tensors.push((memory, part));
         }
         Ok(data)
     }
@@ -97,5 +107,20 @@ impl Data {
         let checked =
             task.definition.check_launch(&Vec::from_iter(task.variant.types()), &self.args);
         checked.map(|(_, launch)| launch).map_err(|error| error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tensor_is_aligned_no_better_than_a_users_array() {
+        for bytes in [0, 4, 1000, 1 << 20] {
+            let (memory, part) = allocate(bytes).unwrap();
+            let tensor = &memory[part];
+            assert_eq!((tensor.as_ptr().addr() % 32, tensor.len()), (16, bytes));
+        }
+        assert!(allocate(usize::MAX).is_none());
     }
 }
