@@ -1,7 +1,8 @@
 //! What schedules make of a kernel on the CPU, seen through the plan and the generated Rust.
 
 use tilewright_cpu::emit;
-use tilewright_ir::{Definition, Plan, Scheduled, Target, alternatives, check_written};
+use tilewright_ir::{Definition, Target};
+use tilewright_schedule::{Plan, Scheduled, alternatives, check_written};
 use tilewright_syntax::SourceFile;
 
 const MATMUL: &str = "

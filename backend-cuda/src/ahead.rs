@@ -3,7 +3,8 @@
 use std::num::NonZero;
 use std::thread;
 
-use tilewright_ir::{Definition, Diagnostic, Scheduled, Target, Variant, alternatives};
+use tilewright_ir::{Definition, Diagnostic, Target, Variant};
+use tilewright_schedule::{Scheduled, alternatives};
 
 use crate::nvrtc::{Compiled, DiskCache, LINE_INFO, Nvrtc, NvrtcError};
 use crate::{Entry, Fit, check, lower, lower_fitted};

@@ -2,8 +2,9 @@
 
 use tilewright_ir::{
     Access, Arena, Arg, AxisBound, AxisId, Id, Kernel, Launch, LoopVar, MapOp, Node, NodeId, Op,
-    Pos, PrintPiece, Scheduled, Type, ValueId,
+    Pos, PrintPiece, Type, ValueId,
 };
+use tilewright_schedule::Scheduled;
 
 use crate::grid::describe_block;
 use crate::memory::{Memory, Positions};

@@ -1,6 +1,7 @@
 //! The order in which blocks run.
 
-use tilewright_ir::{Kernel, Launch, LoopVar, Scheduled, words};
+use tilewright_ir::{Kernel, Launch, LoopVar, words};
+use tilewright_schedule::Scheduled;
 
 use crate::Fault;
 use crate::tiles::Span;

@@ -15,7 +15,8 @@ mod races;
 mod scratchpad;
 mod tiles;
 
-use tilewright_ir::{Launch, Pos, Scheduled};
+use tilewright_ir::{Launch, Pos};
+use tilewright_schedule::Scheduled;
 
 use tilewright_cpu::workspace;
 

@@ -6,7 +6,8 @@
 
 use std::cell::Cell;
 
-use tilewright_ir::{Arena, BufferId, Scheduled, words};
+use tilewright_ir::{Arena, BufferId, words};
+use tilewright_schedule::Scheduled;
 
 use crate::Checked;
 

@@ -1,8 +1,7 @@
 //! The simulator catches a wrong program. No kernel that compiles is one, so these edit the IR.
 
-use tilewright_ir::{
-    Arg, DType, Id, Kernel, Literal, NodeId, Op, Scheduled, Target, TensorDesc, apply, verify,
-};
+use tilewright_ir::{Arg, DType, Id, Kernel, Literal, NodeId, Op, Target, TensorDesc, verify};
+use tilewright_schedule::{Scheduled, apply};
 use tilewright_syntax::SourceFile;
 
 const SHIFT: &str = "fn shift(x: &Tensor<f32, M, { N + 1 }>, y: &mut Tensor<f32, M, N>) {

@@ -28,7 +28,8 @@ pub use prediction::{Bottleneck, NodeCost, Prediction, predict};
 pub use problem::Problem;
 pub use profile::{Alternative, Line, Profile};
 pub use roofline::Roofline;
-use tilewright_ir::{Diagnostic, Scheduled};
+use tilewright_ir::Diagnostic;
+use tilewright_schedule::Scheduled;
 pub use work::{Allocation, Counters, Engine, Occupancy};
 
 /// Asks each emitter whether it can write `scheduled`, and gives their notes for the plan.

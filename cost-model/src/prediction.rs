@@ -1,6 +1,7 @@
 //! From one block's time to a launch's.
 
-use tilewright_ir::{DType, Diagnostic, Launch, MapOp, NodeId, Op, Pos, Scheduled, Target};
+use tilewright_ir::{DType, Diagnostic, Launch, MapOp, NodeId, Op, Pos, Target};
+use tilewright_schedule::Scheduled;
 
 use crate::constants::OVERLAP;
 use crate::machines;

@@ -4,7 +4,8 @@
 //! each element once. If not even the blocks that run together fit, they still share what they read
 //! at the same moment.
 
-use tilewright_ir::{Access, Arena, NodeId, Op, Scheduled};
+use tilewright_ir::{Access, Arena, NodeId, Op};
+use tilewright_schedule::Scheduled;
 
 use crate::intervals::Intervals;
 use crate::runs::{Loops, Runs};

@@ -1,7 +1,8 @@
 //! The least time that a launch could take. It is found from the kernel as written, so that it
 //! holds still while schedules are compared with it.
 
-use tilewright_ir::{AxisKind, DType, Kernel, NodeId, Op, Target, simplify};
+use tilewright_ir::{AxisKind, DType, Kernel, NodeId, Op, Target};
+use tilewright_schedule::simplify;
 
 use crate::machines;
 use crate::prediction::flops;

@@ -7,7 +7,8 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 use tilewright_cuda::c::{Machines, SIGNATURE};
 use tilewright_cuda::nvrtc::Nvrtc;
-use tilewright_ir::{Definition, Target, Variant, alternatives, words};
+use tilewright_ir::{Definition, Target, Variant, words};
+use tilewright_schedule::alternatives;
 
 use crate::output::{Failure, Report};
 use crate::replace::write;

@@ -4,10 +4,9 @@ use serde_json::{Map, Value, json};
 use similar::TextDiff;
 use tilewright_cuda::Path;
 use tilewright_cuda::nvrtc::Nvrtc;
-use tilewright_ir::{
-    Definition, Diagnostic, Machine, Plan, Schedule, Scheduled, Target, Variant, apply, words,
-};
+use tilewright_ir::{Definition, Diagnostic, Machine, Schedule, Target, Variant, words};
 use tilewright_model::backend;
+use tilewright_schedule::{Plan, Scheduled, apply};
 
 use crate::output::{Failure, Report};
 use crate::selection::{KernelArgs, Selection, guards, title};

@@ -1,7 +1,7 @@
 //! `menu`: the step table.
 
 use serde_json::json;
-use tilewright_ir::steps::{MENU, Step};
+use tilewright_schedule::steps::{MENU, Step};
 
 use crate::output::Report;
 

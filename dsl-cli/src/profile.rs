@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Map, Value, json};
-use tilewright_ir::{Schedule, Scheduled, Target, Variant, apply};
+use tilewright_ir::{Schedule, Target, Variant};
 use tilewright_model::{Alternative, Counters, Occupancy, Profile, backend};
+use tilewright_schedule::{Scheduled, apply};
 
 use crate::output::{Failure, Report};
 use crate::replace::write;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tilewright_ir::{Diagnostic, Scheduled, Target, Variant, alternatives, check_written, words};
+use tilewright_ir::{Diagnostic, Target, Variant, words};
 use tilewright_model::{Problem, backend};
+use tilewright_schedule::{Scheduled, alternatives, check_written};
 
 use crate::output::Failure;
 use crate::settings::Settings;

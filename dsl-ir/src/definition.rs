@@ -129,7 +129,7 @@ impl Binding {
 
 impl StepCall {
     /// A step that a default or a search chose, and which so has no place in the source.
-    pub(crate) fn unwritten<'a>(
+    pub fn unwritten<'a>(
         name: &str,
         args: impl IntoIterator<Item = (&'a str, Option<u64>)>,
     ) -> Self {

@@ -51,7 +51,7 @@ impl Expr {
     }
 
     /// The length of `lo..hi`.
-    pub(crate) fn between(lo: Self, hi: Self) -> Self {
+    pub fn between(lo: Self, hi: Self) -> Self {
         if lo == Self::Const(0) { hi } else { Self::binary(ExprOp::Sub, hi, lo) }
     }
 
@@ -120,7 +120,7 @@ impl ExprOp {
     }
 
     /// The operation that computes it in a kernel.
-    pub(crate) fn map_op(self) -> MapOp {
+    pub fn map_op(self) -> MapOp {
         match self {
             Self::Add => MapOp::Add,
             Self::Sub => MapOp::Sub,

@@ -227,7 +227,7 @@ impl Kernel {
     }
 
     /// Every node of the body, in the order of [`walk`](Self::walk).
-    pub(crate) fn live_nodes(&self) -> impl Iterator<Item = &Node> {
+    pub fn live_nodes(&self) -> impl Iterator<Item = &Node> {
         self.walk(&self.body).into_iter().map(|node| &self.nodes[node])
     }
 
@@ -237,7 +237,7 @@ impl Kernel {
     }
 
     /// Every region; the body comes last.
-    pub(crate) fn regions(&self) -> impl Iterator<Item = &Region> {
+    pub fn regions(&self) -> impl Iterator<Item = &Region> {
         self.ops().flat_map(Op::regions).chain([&self.body])
     }
 

@@ -1,4 +1,4 @@
-//! The tile IR of Tilewright, with its proofs, steps, targets and plans.
+//! The tile IR of Tilewright, with its verifier, proofs, analyses and targets.
 //!
 //! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
 //!
@@ -7,10 +7,8 @@
 
 mod analysis;
 mod arena;
-mod defaults;
 mod definition;
 mod diagnostic;
-mod dots;
 mod dtype;
 mod expr;
 mod gcd;
@@ -20,12 +18,8 @@ pub mod limits;
 mod map_op;
 mod op;
 mod print;
-mod promote;
 pub mod prove;
-mod schedule;
 mod signature;
-mod simplify;
-pub mod steps;
 mod target;
 mod verify;
 pub mod words;
@@ -44,14 +38,8 @@ pub use map_op::{MapOp, Operands};
 pub use op::{
     Access, AxisBound, Loop, LoopVar, Op, PrintPiece, ReduceOp, Region, Unroll, WriteMode,
 };
-pub use schedule::{
-    Arrangement, Backend, CHUNK, GpuChoices, HOPPER, LongSum, MAX_THREADS, MatrixDot, Plan,
-    Producer, RUN, Scheduled, WARP, WarpgroupDot, alternatives, apply, check_written,
-    register_limit, swizzled_panel,
-};
 pub use signature::{Extent, GridRange, Param, ParamKind, Requirement, Signature};
-pub use simplify::simplify;
 #[cfg(feature = "target-files")]
 pub use target::TargetError;
-pub use target::{Gpu, Machine, Target};
+pub use target::{Gpu, Machine, MachineKind, Target, WARP, matrix_depth, register_limit};
 pub use verify::{InvalidIr, verify};

@@ -336,7 +336,7 @@ impl Op {
     }
 
     /// As [`regions`](Self::regions), for rewriting.
-    pub(crate) fn regions_mut(&mut self) -> Vec<&mut Region> {
+    pub fn regions_mut(&mut self) -> Vec<&mut Region> {
         match self {
             Self::For(looped) => vec![&mut looped.body],
             Self::If { then, otherwise, .. } => vec![then, otherwise],

@@ -35,7 +35,7 @@ impl fmt::Display for Kernel {
 
 impl Kernel {
     /// `ty` as in IR text: `f32[m, n]`.
-    pub(crate) fn show_type(&self, ty: &Type) -> String {
+    pub fn show_type(&self, ty: &Type) -> String {
         if ty.is_scalar() {
             return ty.dtype.to_string();
         }
@@ -43,7 +43,7 @@ impl Kernel {
     }
 
     /// `value` as in IR text: `%acc.7`, or `%7` if it has no name.
-    pub(crate) fn show_value(&self, value: ValueId) -> String {
+    pub fn show_value(&self, value: ValueId) -> String {
         match &self.values[value].name {
             Some(name) => format!("%{name}.{}", value.index()),
             None => format!("%{}", value.index()),

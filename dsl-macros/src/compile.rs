@@ -1,9 +1,7 @@
 //! Checks a kernel's schedules, and derives what its expansion embeds.
 
-use tilewright_ir::{
-    Definition, Diagnostic, Plan, ScheduleTarget, Scheduled, Target, alternatives, check_written,
-    words,
-};
+use tilewright_ir::{Definition, Diagnostic, ScheduleTarget, Target, words};
+use tilewright_schedule::{Plan, Scheduled, alternatives, check_written};
 
 /// A kernel whose schedules all fit.
 pub(crate) struct Compiled {

@@ -65,9 +65,10 @@ pub use tilewright_cpu::runtime::InstructionSet;
 pub use tilewright_cuda::device::{
     Card, Counters, InstructionKind, LineCounters, Location, SourceLine, Traffic,
 };
-pub use tilewright_ir::{Plan, Target, TargetError};
+pub use tilewright_ir::{Target, TargetError};
 pub use tilewright_macros::{kernel, schedule};
 pub use tilewright_model::{GraphProfile, Profile};
+pub use tilewright_schedule::Plan;
 
 /// All that is needed to write and launch kernels. It can be imported beside ndarray's prelude.
 pub mod prelude {

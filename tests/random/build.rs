@@ -5,7 +5,8 @@ use std::path::Path;
 use std::{env, fs};
 
 use tilewright_draw::{Drawn, Rng, Sizes, draw_steps, parse, seeds, show_steps};
-use tilewright_ir::{Definition, Id, Target, alternatives};
+use tilewright_ir::{Definition, Id, Target};
+use tilewright_schedule::alternatives;
 
 const SEEDS: &str = "TILEWRIGHT_COMPILED_SEEDS";
 

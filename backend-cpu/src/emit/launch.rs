@@ -1,8 +1,7 @@
 //! The part of a program that runs once for each launch: it sizes the blocks and weighs the work.
 
-use tilewright_ir::{
-    AxisId, AxisKind, Expr, ExprOp, Id, Kernel, LoopVar, NodeId, Op, Scheduled, words,
-};
+use tilewright_ir::{AxisId, AxisKind, Expr, ExprOp, Id, Kernel, LoopVar, NodeId, Op, words};
+use tilewright_schedule::Scheduled;
 
 use super::layout::{Layout, cycles_for_vector};
 use super::roles::Roles;

@@ -4,7 +4,8 @@
 //! highest-ranked axis that it has. So tiles that meet always agree, and only a load or a store
 //! can need a transposition.
 
-use tilewright_ir::{AxisId, Kernel, LoopVar, MapOp, NodeId, Op, Scheduled, ValueId, words};
+use tilewright_ir::{AxisId, Kernel, LoopVar, MapOp, NodeId, Op, ValueId, words};
+use tilewright_schedule::Scheduled;
 
 use super::roles::Roles;
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use tilewright_ir::{Id, Kernel, LongSum, NodeId, RUN, Scheduled, ValueId};
+use tilewright_ir::{Id, Kernel, NodeId, ValueId};
+use tilewright_schedule::{LongSum, RUN, Scheduled};
 
 use super::Emitter;
 use super::control::Carried;

@@ -22,7 +22,8 @@ mod tally;
 mod text;
 mod vector;
 
-use tilewright_ir::{Diagnostic, Kernel, Machine, Scheduled, words};
+use tilewright_ir::{Diagnostic, Kernel, Machine, words};
+use tilewright_schedule::Scheduled;
 
 use self::buffers::Buffers;
 pub use self::launch::ELEMENTS_IN_A_TILE;

@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tilewright_ir::{
-    AxisId, Kernel, MapOp, NodeId, Op, ParamId, ReduceOp, Region, Scheduled, Type, ValueId,
-};
+use tilewright_ir::{AxisId, Kernel, MapOp, NodeId, Op, ParamId, ReduceOp, Region, Type, ValueId};
+use tilewright_schedule::Scheduled;
 
 use super::layout::Layout;
 use super::long_sums::LongSums;

@@ -1,6 +1,7 @@
 //! Sees a dot as products of matrices, and fits its register tile to each instruction set.
 
-use tilewright_ir::{AxisId, DType, Diagnostic, Kernel, NodeId, Op, Scheduled, ValueId, words};
+use tilewright_ir::{AxisId, DType, Diagnostic, Kernel, NodeId, Op, ValueId, words};
+use tilewright_schedule::Scheduled;
 
 use super::layout::Layout;
 

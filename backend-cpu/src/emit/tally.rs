@@ -1,6 +1,7 @@
 //! What the emitter chooses for a kernel, for the cost model.
 
-use tilewright_ir::{AxisId, MapOp, NodeId, Scheduled, ValueId};
+use tilewright_ir::{AxisId, MapOp, NodeId, ValueId};
+use tilewright_schedule::Scheduled;
 
 use super::layout::{Layout, cycles_for_vector};
 use super::roles::{RegisterTile, Roles};

@@ -2,9 +2,10 @@
 //! launch must promise so that threads can move several elements at once.
 
 use tilewright_ir::{
-    Access, AxisBound, AxisId, AxisKind, CHUNK, DType, Expr, LoopVar, MapOp, Op, ParamId, ValueId,
+    Access, AxisBound, AxisId, AxisKind, DType, Expr, LoopVar, MapOp, Op, ParamId, ValueId,
     WriteMode, words,
 };
+use tilewright_schedule::CHUNK;
 
 use super::Facts;
 use crate::Path;

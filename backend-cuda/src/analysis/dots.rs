@@ -1,6 +1,7 @@
 //! How each dot is computed.
 
-use tilewright_ir::{AxisId, CHUNK, MatrixDot, Node, Op, ValueId, WarpgroupDot, words};
+use tilewright_ir::{AxisId, Node, Op, ValueId, words};
+use tilewright_schedule::{CHUNK, MatrixDot, WarpgroupDot};
 
 use super::Facts;
 use crate::layout::{Builder, Digit, Layout};

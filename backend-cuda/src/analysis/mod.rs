@@ -17,7 +17,8 @@ pub use inlining::Inlining;
 pub use placement::Placement;
 pub use ranges::Ranges;
 pub use scores::{Exponential, Scores};
-use tilewright_ir::{Arena, AxisId, Kernel, LoopVar, NodeId, Op, Producer, Scheduled, ValueId};
+use tilewright_ir::{Arena, AxisId, Kernel, LoopVar, NodeId, Op, ValueId};
+use tilewright_schedule::{Producer, Scheduled};
 
 use crate::{Fit, Path};
 

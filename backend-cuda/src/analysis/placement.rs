@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 
-use tilewright_ir::{AxisId, CHUNK, NodeId, Op, ValueId};
+use tilewright_ir::{AxisId, NodeId, Op, ValueId};
+use tilewright_schedule::CHUNK;
 
 use super::{DotPlan, Facts};
 use crate::layout::{Builder, Layout, SECTOR};

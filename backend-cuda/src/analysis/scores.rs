@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tilewright_ir::{Arena, Kernel, MapOp, Op, Scheduled, ValueId};
+use tilewright_ir::{Arena, Kernel, MapOp, Op, ValueId};
+use tilewright_schedule::Scheduled;
 
 /// The operands of `exp(dot * scale - top)`, where `top` has fewer axes than `dot`.
 #[derive(Clone, Copy)]

@@ -1,8 +1,7 @@
 //! Refuses what would give a thread so much unrolled code that NVRTC takes minutes over it.
 
-use tilewright_ir::{
-    AxisId, AxisKind, Diagnostic, MAX_THREADS, NodeId, Op, Scheduled, WARP, words,
-};
+use tilewright_ir::{AxisId, AxisKind, Diagnostic, NodeId, Op, WARP, words};
+use tilewright_schedule::{MAX_THREADS, Scheduled};
 
 use super::{DotMethod, Facts, Placement, UNROLLED_PRODUCTS};
 use crate::layout::Layout;

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use tilewright_ir::{Expr, ParamId, Scheduled, Signature, Variant, words};
+use tilewright_ir::{Expr, ParamId, Signature, Variant, words};
+use tilewright_schedule::Scheduled;
 
 use super::terms::{Terms, scalar_type};
 use super::text::{comment, string, within_comment};

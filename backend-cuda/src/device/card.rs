@@ -1,6 +1,7 @@
 //! What a card is, and the schedules and the compiler that suit it.
 
-use tilewright_ir::{Gpu, HOPPER, Target};
+use tilewright_ir::{Gpu, Target};
+use tilewright_schedule::HOPPER;
 
 use super::{DeviceError, Result};
 use crate::nvrtc::Nvrtc;

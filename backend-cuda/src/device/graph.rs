@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tilewright_ir::limits::MAX_GRID_RANK;
-use tilewright_ir::{Arg, Definition, Launch, Piece, Scheduled, Wait, register_limit};
+use tilewright_ir::{Arg, Definition, Launch, Piece, Wait, register_limit};
+use tilewright_schedule::Scheduled;
 
 use super::driver::Grid;
 use super::kernels::{Function, Lowered};

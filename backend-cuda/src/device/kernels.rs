@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use tilewright_ir::{Definition, Launch, Scheduled};
+use tilewright_ir::{Definition, Launch};
+use tilewright_schedule::Scheduled;
 
 use super::driver::FunctionId;
 use super::{DeviceError, Gpu, Job, Result, lock};

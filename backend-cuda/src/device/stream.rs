@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 
-use tilewright_ir::{Arg, Definition, Launch, Scheduled};
+use tilewright_ir::{Arg, Definition, Launch};
+use tilewright_schedule::Scheduled;
 
 use super::driver::{Grid, StreamId};
 use super::print_log::{PrintLog, Printer};

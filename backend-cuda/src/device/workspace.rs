@@ -4,7 +4,8 @@
 //! its counters at zero, so a launch usually queues nothing for it. On a borrowed stream each launch
 //! has its own instead, since a CUDA graph may capture it and run it at any later time.
 
-use tilewright_ir::{Extended, Launch, Scheduled};
+use tilewright_ir::{Extended, Launch};
+use tilewright_schedule::Scheduled;
 
 use super::{DeviceError, Result, Stream, lock};
 

@@ -4,9 +4,8 @@
 //! parity of its round. They last for the whole kernel, so a loop that runs again, or the next
 //! loop on the same buffers, goes on where the last one stopped.
 
-use tilewright_ir::{
-    Access, Arrangement, AxisId, BufferId, CHUNK, Diagnostic, Expr, NodeId, Op, ValueId, WARP,
-};
+use tilewright_ir::{Access, AxisId, BufferId, Diagnostic, Expr, NodeId, Op, ValueId, WARP};
+use tilewright_schedule::{Arrangement, CHUNK};
 
 use super::expr::C;
 use super::function::Emitter;

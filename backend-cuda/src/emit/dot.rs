@@ -1,6 +1,7 @@
 //! Dots, and the two ways of computing one without the tensor cores.
 
-use tilewright_ir::{Arrangement, AxisId, DType, MatrixDot, NodeId, Op, ValueId, WarpgroupDot};
+use tilewright_ir::{AxisId, DType, NodeId, Op, ValueId};
+use tilewright_schedule::{Arrangement, MatrixDot, WarpgroupDot};
 
 use super::expr::{C, guard};
 use super::function::Emitter;

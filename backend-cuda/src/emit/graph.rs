@@ -7,7 +7,8 @@
 use std::fmt::Write;
 
 use tilewright_ir::limits::MAX_GRID_RANK;
-use tilewright_ir::{Definition, Diagnostic, Scheduled};
+use tilewright_ir::{Definition, Diagnostic};
+use tilewright_schedule::Scheduled;
 
 use super::function::Emitter;
 use super::{Origin, with_prelude};

@@ -4,7 +4,8 @@
 //! types: eight positions of the operand's own axis by 16 bytes of the contracted one. Each lane
 //! holds one word of each. A fragment here is `words[group of eight][16 bytes of the depth]`.
 
-use tilewright_ir::{AxisId, DType, MatrixDot, ValueId};
+use tilewright_ir::{AxisId, DType, ValueId};
+use tilewright_schedule::MatrixDot;
 
 use super::dot::Dot;
 use super::expr::C;

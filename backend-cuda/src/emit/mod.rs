@@ -37,7 +37,8 @@ mod widen;
 
 use function::{Emitter, Written};
 pub(crate) use prelude::with_prelude;
-use tilewright_ir::{Definition, Diagnostic, Location, Scheduled, Target, alternatives, words};
+use tilewright_ir::{Definition, Diagnostic, Location, Target, words};
+use tilewright_schedule::{Scheduled, alternatives};
 
 use crate::analysis::{Facts, Multiples, Placement};
 use crate::{CudaKernel, Entry, Fit, Path};
@@ -51,7 +52,7 @@ struct Origin<'a> {
 
 /// Refuses a schedule that would not compile or launch, and otherwise gives its notes for the plan.
 /// It accepts every schedule for a target that is no GPU, so it can serve as any
-/// [`Backend`](tilewright_ir::Backend).
+/// [`Backend`](tilewright_schedule::Backend).
 pub fn check(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
     if scheduled.target.gpu().is_none() {
         return Ok(Vec::new());

@@ -1,6 +1,7 @@
 //! What the plan says of the generated code.
 
-use tilewright_ir::{Expr, Scheduled, words};
+use tilewright_ir::{Expr, words};
+use tilewright_schedule::Scheduled;
 
 use super::function::Written;
 use crate::analysis::Multiples;

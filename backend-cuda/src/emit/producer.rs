@@ -3,7 +3,8 @@
 
 use std::collections::HashSet;
 
-use tilewright_ir::{Diagnostic, NodeId, Op, Producer, WARP};
+use tilewright_ir::{Diagnostic, NodeId, Op, WARP};
+use tilewright_schedule::Producer;
 
 use super::control::Counter;
 use super::expr::C;

@@ -5,7 +5,8 @@
 //! over them. An exchange writes, waits at a barrier and reads. It also waits first, unless
 //! some other barrier is certain to lie between it and the last reads of its place.
 
-use tilewright_ir::{CHUNK, Diagnostic, Scheduled, words};
+use tilewright_ir::{Diagnostic, words};
+use tilewright_schedule::{CHUNK, Scheduled};
 
 use super::code::Mark;
 use super::function::Emitter;

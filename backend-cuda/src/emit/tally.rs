@@ -1,7 +1,8 @@
 //! What the emitted code does at each node, for the cost model. The emitter notes each access as it
 //! writes it, so the counts are those of the real code.
 
-use tilewright_ir::{Arena, AxisId, Diagnostic, Launch, NodeId, Op, Scheduled, ValueId, WARP};
+use tilewright_ir::{Arena, AxisId, Diagnostic, Launch, NodeId, Op, ValueId, WARP};
+use tilewright_schedule::Scheduled;
 
 use super::Origin;
 use super::function::Emitter;

@@ -1,9 +1,8 @@
 //! Dots as `wgmma`, which reads its operands from shared memory by itself and runs on while the
 //! warps do something else. The left operand may be in registers, as for `mma.sync`.
 
-use tilewright_ir::{
-    Arrangement, AxisId, DType, Loop, NodeId, Op, ValueId, WarpgroupDot, swizzled_panel, words,
-};
+use tilewright_ir::{AxisId, DType, Loop, NodeId, Op, ValueId, words};
+use tilewright_schedule::{Arrangement, WarpgroupDot, swizzled_panel};
 
 use super::dot::Dot;
 use super::expr::C;

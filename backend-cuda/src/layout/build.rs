@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use tilewright_ir::{AxisId, MatrixDot, WARP, WarpgroupDot};
+use tilewright_ir::{AxisId, WARP};
+use tilewright_schedule::{MatrixDot, WarpgroupDot};
 
 use super::{Digit, Digits, Layout, Threads, power_of_two_in};
 

@@ -1,6 +1,7 @@
 //! Where the elements of a tile lie in shared memory.
 
-use tilewright_ir::{Arrangement, AxisId, CHUNK, WARP};
+use tilewright_ir::{AxisId, WARP};
+use tilewright_schedule::{Arrangement, CHUNK};
 
 use super::{Layout, power_of_two_in};
 

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tilewright_ir::{Arrangement, AxisId, Id, MatrixDot};
+use tilewright_ir::{AxisId, Id};
+use tilewright_schedule::{Arrangement, MatrixDot};
 
 use super::*;
 

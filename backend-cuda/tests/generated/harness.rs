@@ -6,9 +6,8 @@ use tilewright_cpu::scalar::{Format, raw};
 use tilewright_cuda::nvrtc::{DiskCache, Nvrtc, Resources};
 use tilewright_cuda::{CudaKernel, Entry, Path, PrintFormats, check, lower, lower_fitted};
 use tilewright_emulator::{Counters, Device, Launch, Module};
-use tilewright_ir::{
-    Arg, Definition, Expr, Scheduled, Signature, Target, Variant, alternatives, check_written,
-};
+use tilewright_ir::{Arg, Definition, Expr, Signature, Target, Variant};
+use tilewright_schedule::{Scheduled, alternatives, check_written};
 use tilewright_syntax::SourceFile;
 
 use crate::tensors::{Strides, Tensor, from_f64};

@@ -1,7 +1,8 @@
 //! A step that cannot do what it says is refused, with the numbers and a fix.
 
 use tilewright_cuda::check;
-use tilewright_ir::{Target, check_written};
+use tilewright_ir::Target;
+use tilewright_schedule::check_written;
 
 use crate::harness::{parse, scheduled, subjects};
 use crate::matmul;

@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use tilewright_cpu::emit::{ELEMENTS_IN_A_TILE, Vectors};
 use tilewright_cpu::runtime::InstructionSet;
 use tilewright_ir::{
-    Access, Arena, AxisId, DType, Kernel, Launch, LoopVar, MapOp, NodeId, Op, Scheduled, Target,
-    ValueId,
+    Access, Arena, AxisId, DType, Kernel, Launch, LoopVar, MapOp, NodeId, Op, Target, ValueId,
 };
+use tilewright_schedule::Scheduled;
 
 use super::{active_cores, buffers_within, lanes, memory_rate};
 use crate::constants::USABLE_CACHE;

@@ -6,7 +6,8 @@ mod trainium;
 
 use std::borrow::Cow;
 
-use tilewright_ir::{DType, Diagnostic, Launch, Machine, MapOp, Scheduled, Target};
+use tilewright_ir::{DType, Diagnostic, Launch, Machine, MapOp, Target};
+use tilewright_schedule::Scheduled;
 
 pub use self::cpu::cores_and_lanes;
 use crate::constants::{EMULATED_NARROW, EMULATED_WIDE};

@@ -1,7 +1,8 @@
 //! A NeuronCore, or a chip like it. An instruction takes one cycle for each element in a partition,
 //! however many partitions it uses, and some more for each tile that it touches.
 
-use tilewright_ir::{Arena, AxisId, DType, Kernel, MapOp, NodeId, Op, Scheduled, ValueId};
+use tilewright_ir::{Arena, AxisId, DType, Kernel, MapOp, NodeId, Op, ValueId};
+use tilewright_schedule::Scheduled;
 
 use super::{active_cores, is_function, lanes, memory_rate, slowness};
 use crate::runs::Runs;

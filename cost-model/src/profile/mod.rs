@@ -8,9 +8,8 @@ pub(crate) mod timeline;
 
 use std::collections::BTreeMap;
 
-use tilewright_ir::{
-    Definition, Diagnostic, Kernel, NodeId, Op, Pos, Scheduled, Target, Variant, words,
-};
+use tilewright_ir::{Definition, Diagnostic, Kernel, NodeId, Op, Pos, Target, Variant, words};
+use tilewright_schedule::Scheduled;
 
 pub use self::steps::Alternative;
 use self::timeline::Timeline;

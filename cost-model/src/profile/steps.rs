@@ -1,10 +1,9 @@
 //! What each step of a schedule gains, and which single change would gain more. Both come from
 //! scheduling the kernel again and predicting it, so nothing is advised that would not compile.
 
-use tilewright_ir::steps::{MENU, Step};
-use tilewright_ir::{
-    AxisKind, Backend, Op, Pos, Schedule, Scheduled, StepArg, StepCall, Variant, apply, words,
-};
+use tilewright_ir::{AxisKind, Op, Pos, Schedule, StepArg, StepCall, Variant, words};
+use tilewright_schedule::steps::{MENU, Step};
+use tilewright_schedule::{Backend, Scheduled, apply};
 
 use crate::{Problem, predict};
 

@@ -1,7 +1,8 @@
 //! A GPU's defaults suit launches with few columns or few blocks, as the model sees them.
 
-use tilewright_ir::{Target, alternatives};
+use tilewright_ir::Target;
 use tilewright_model::{backend, predict};
+use tilewright_schedule::alternatives;
 
 use crate::{SCALE, parse, predicted, problem};
 

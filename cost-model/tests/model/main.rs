@@ -6,8 +6,9 @@ mod roofline;
 mod targets;
 mod trainium;
 
-use tilewright_ir::{Definition, Diagnostic, Kernel, Scheduled, Target, alternatives, apply};
+use tilewright_ir::{Definition, Diagnostic, Kernel, Target};
 use tilewright_model::{Prediction, Problem, Roofline, backend, predict};
+use tilewright_schedule::{Scheduled, alternatives, apply};
 use tilewright_syntax::SourceFile;
 
 const MATMUL: &str = "

@@ -2,8 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use tilewright_ir::{Target, alternatives};
+use tilewright_ir::Target;
 use tilewright_model::Problem;
+use tilewright_schedule::alternatives;
 
 use crate::{MATMUL, SCALE, assert_sound, backend, parse, predicted, schedule, written};
 

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use tilewright_ir::{Target, apply, words};
+use tilewright_ir::{Target, words};
 use tilewright_model::{Problem, predict};
+use tilewright_schedule::apply;
 use tilewright_syntax::SourceFile;
 
 use crate::output::{Failure, Report};

@@ -1,7 +1,8 @@
 //! The winner as an attribute: its `when`, and its place among the kernel's other schedules.
 
-use tilewright_ir::{Schedule, ScheduleTarget, Scheduled, words};
+use tilewright_ir::{Schedule, ScheduleTarget, words};
 use tilewright_model::Problem;
+use tilewright_schedule::Scheduled;
 
 use super::reach::{self, SUITS, slowdown};
 use super::space::loses_accuracy;

@@ -1,11 +1,10 @@
 //! A finalist must give the original kernel's results.
 
 use tilewright_cpu::scalar::raw;
-use tilewright_ir::steps::MENU;
-use tilewright_ir::{
-    AxisKind, DType, ParamId, Schedule, Scheduled, Target, WriteMode, apply, words,
-};
+use tilewright_ir::{AxisKind, DType, ParamId, Schedule, Target, WriteMode, words};
 use tilewright_model::Problem;
+use tilewright_schedule::steps::MENU;
+use tilewright_schedule::{Scheduled, apply};
 
 use super::data::{Data, POISON, is_written_by};
 use super::score::Stopwatch;

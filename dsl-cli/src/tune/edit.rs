@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use proc_macro2::{Delimiter, LineColumn, TokenStream, TokenTree};
 use tempfile::NamedTempFile;
-use tilewright_ir::{Definition, Scheduled};
+use tilewright_ir::Definition;
+use tilewright_schedule::Scheduled;
 use tilewright_syntax::SourceFile;
 
 use super::attribute::Attribute;

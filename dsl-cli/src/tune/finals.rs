@@ -1,6 +1,7 @@
 //! From a search's best candidates to the one that can be trusted.
 
-use tilewright_ir::{Scheduled, words};
+use tilewright_ir::words;
+use tilewright_schedule::Scheduled;
 
 use super::checks::{Failed, compare};
 use super::score::Stopwatch;

@@ -1,6 +1,7 @@
 //! The way from a search's start to its winner, with each step's reason.
 
-use tilewright_ir::{Scheduled, StepCall};
+use tilewright_ir::StepCall;
+use tilewright_schedule::Scheduled;
 
 use super::search::Named;
 use super::space::Point;

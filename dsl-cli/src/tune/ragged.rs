@@ -1,7 +1,8 @@
 //! Small launches whose extents are no multiples of a schedule's tiles.
 
-use tilewright_ir::{AxisKind, Expr, LoopVar, Scheduled};
+use tilewright_ir::{AxisKind, Expr, LoopVar};
 use tilewright_model::{Problem, Roofline, predict};
+use tilewright_schedule::Scheduled;
 
 use super::task::{Task, Values};
 

@@ -1,7 +1,8 @@
 //! The shapes and the cards that a winner suits, going by the cost model.
 
-use tilewright_ir::{ScheduleTarget, Scheduled, Target, words};
+use tilewright_ir::{ScheduleTarget, Target, words};
 use tilewright_model::{Problem, predict};
+use tilewright_schedule::Scheduled;
 
 use super::task::{Task, Values};
 

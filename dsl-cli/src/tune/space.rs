@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tilewright_ir::steps::{self, MENU, Scope, Step};
 use tilewright_ir::{AxisKind, Machine, Pos, StepCall, words};
+use tilewright_schedule::steps::{self, MENU, Scope, Step};
 
 use super::task::{TILE, Task};
 

@@ -2,7 +2,8 @@
 
 use tilewright_cuda::lower_fitted;
 use tilewright_cuda::nvrtc::Nvrtc;
-use tilewright_ir::{Launch, Scheduled, words};
+use tilewright_ir::{Launch, words};
+use tilewright_schedule::Scheduled;
 
 use super::checks::Failed;
 use super::task::Task;

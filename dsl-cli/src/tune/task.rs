@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use tilewright_ir::{
-    Arg, DType, Definition, Diagnostic, Id, Kernel, Pos, Schedule, Scheduled, StepArg, StepCall,
-    Target, Variant, alternatives, apply, words,
+    Arg, DType, Definition, Diagnostic, Id, Kernel, Pos, Schedule, StepArg, StepCall, Target,
+    Variant, words,
 };
 use tilewright_model::{Problem, backend, predict};
+use tilewright_schedule::{Scheduled, alternatives, apply};
 
 use crate::output::Failure;
 use crate::selection::Selection;

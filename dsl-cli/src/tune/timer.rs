@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tilewright_cuda::device::Gpu;
-use tilewright_ir::Scheduled;
+use tilewright_schedule::Scheduled;
 
 use super::checks::{self, Failed};
 use super::score::Stopwatch;

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use tilewright_ir::{Diagnostic, Scheduled, StepCall};
+use tilewright_ir::{Diagnostic, StepCall};
+use tilewright_schedule::Scheduled;
 
 use super::progress::Progress;
 use super::score::Stopwatch;

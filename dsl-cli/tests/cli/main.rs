@@ -70,7 +70,7 @@ fn did_not_run(what: &str, why: impl std::fmt::Display) {
 fn the_menu_lists_the_step_table() {
     let (text, json) =
         (run(Path::new("."), "menu").ok(), run(Path::new("."), "menu --json").json());
-    for (place, step) in tilewright_ir::steps::MENU.iter().enumerate() {
+    for (place, step) in tilewright_schedule::steps::MENU.iter().enumerate() {
         assert!(text.contains(step.example) && text.contains(step.effect), "{}", step.name);
         assert_eq!(json["steps"][place]["name"], step.name);
     }

@@ -32,7 +32,7 @@ pub struct Extended<'a> {
 impl Kernel {
     /// Gives the tensors of the workspace the shapes that the sizes call for: a counter for each
     /// team, and a tile of each sum for each block. An axis with no size yet counts as 1.
-    pub(crate) fn shape_workspace(&mut self) {
+    pub fn shape_workspace(&mut self) {
         let Some(split) = self.split.clone() else { return };
         let size = |axis| Expr::Const(self.axes[axis].size.unwrap_or(1).into());
         let ranges = self.grid.iter().zip(&self.signature.grid);

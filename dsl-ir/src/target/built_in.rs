@@ -4,7 +4,7 @@ use super::chip::{
     Accumulators, Cache, Chip, Dma, Matrix, Memory, PerType, Scalar, Scratchpad, Vector,
 };
 use crate::DType::{BF16, Bool, F16, F32, F64, I8, I32, I64, U8, U32};
-use crate::steps::MachineKind;
+use crate::MachineKind;
 
 /// Supplies the figures that a part leaves out.
 const BLANK: Chip = Chip::blank(MachineKind::Cpu);

@@ -2,7 +2,7 @@
 //! where the kind of machine has no such part. Cycles are those of `clock_mhz`.
 
 use crate::DType;
-use crate::steps::MachineKind;
+use crate::MachineKind;
 
 /// All that the compiler and the cost model know of a machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::{Key, keys};
 use super::{Chip, Target};
-use crate::steps::{EVERY_MACHINE, MachineKind};
-use crate::{DType, GpuChoices, words};
+use crate::MachineKind;
+use crate::{DType, matrix_depth, words};
 
 /// Changes when a key goes or changes its meaning.
 const VERSION: u64 = 1;
@@ -211,7 +211,7 @@ impl<'a> Entries<'a> {
             },
             (None, Some(kind)) => {
                 let name = kind.text()?;
-                match EVERY_MACHINE.iter().copied().find(|kind| kind.name() == name) {
+                match MachineKind::ALL.iter().copied().find(|kind| kind.name() == name) {
                     Some(kind) => Ok(Chip::blank(kind)),
                     None => kind.refuse("must be `cpu`, `gpu` or `trainium`"),
                 }
@@ -240,10 +240,9 @@ impl<'a> Entries<'a> {
             let complaint = format!("must be the nearest earlier one of {}", words::list(known));
             return self.refuse("architecture", complaint);
         }
-        let choices = GpuChoices { tf32: true, ..GpuChoices::default() };
         for dtype in DType::ELEMENTS {
             let path = format!("matrix.gflops.{dtype}");
-            let has_instruction = choices.matrix_depth(dtype, architecture as u32).is_some();
+            let has_instruction = matrix_depth(dtype, architecture as u32).is_some();
             match (has_instruction, chip.matrix.gflops.get(dtype)) {
                 (true, None) => {
                     return self.refuse(&path, format!("needs a figure on sm_{architecture}"));

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::chip::{Chip, PerType};
 use crate::DType;
-use crate::steps::MachineKind::{self, Cpu, Gpu, Trainium};
+use crate::MachineKind::{self, Cpu, Gpu, Trainium};
 
 /// One figure.
 pub(super) struct Key {

@@ -6,8 +6,7 @@ mod chip;
 mod file;
 #[cfg(feature = "target-files")]
 mod keys;
-mod lifetimes;
-mod partitions;
+mod occupancy;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -15,10 +14,9 @@ use std::hash::{Hash, Hasher};
 pub use chip::Chip;
 #[cfg(feature = "target-files")]
 pub use file::TargetError;
-pub(crate) use partitions::{check_matrix_engine, check_partitions};
+pub use occupancy::{WARP, register_limit};
 
-use crate::ScheduleTarget;
-use crate::steps::MachineKind;
+use crate::{DType, ScheduleTarget};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -41,6 +39,38 @@ pub enum Machine {
     Trainium,
 }
 
+/// A [`Machine`] without its figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum MachineKind {
+    Cpu,
+    Gpu,
+    Trainium,
+}
+
+impl MachineKind {
+    /// Every kind.
+    pub const ALL: &[Self] = &[Self::Cpu, Self::Gpu, Self::Trainium];
+
+    /// Its name in the menu.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Gpu => "gpu",
+            Self::Trainium => "trainium",
+        }
+    }
+
+    /// The kind of `machine`.
+    pub fn of(machine: Machine) -> Self {
+        match machine {
+            Machine::Cpu => Self::Cpu,
+            Machine::Gpu(_) => Self::Gpu,
+            Machine::Trainium => Self::Trainium,
+        }
+    }
+}
+
 /// The limits of an NVIDIA GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Gpu {
@@ -56,6 +86,17 @@ pub struct Gpu {
     pub threads_per_sm: u32,
     /// Resident blocks on each multiprocessor.
     pub blocks_per_sm: u32,
+}
+
+/// The positions that one matrix instruction sums, if `architecture` has one for `dtype`. That for
+/// `f32` rounds its operands to TF32.
+pub fn matrix_depth(dtype: DType, architecture: u32) -> Option<u32> {
+    match (dtype, architecture) {
+        (DType::F16 | DType::BF16, 80..) => Some(16),
+        (DType::F16, 75..) | (DType::F32, 80..) => Some(8),
+        (DType::I8, 80..) => Some(32),
+        _ => None,
+    }
 }
 
 impl Target {
@@ -172,7 +213,7 @@ impl Target {
     }
 
     /// What holds a computed tile, and the most bytes that one such tile may have.
-    pub(crate) fn tile_room(&self) -> (&'static str, u64) {
+    pub fn tile_room(&self) -> (&'static str, u64) {
         match self.machine() {
             Machine::Cpu => ("working memory", 64 * MIB),
             Machine::Gpu(_) => ("registers", 65_536 * 4),

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use tilewright_cpu::runtime::Code;
-use tilewright_ir::{
-    Arg, DType, Definition, Diagnostic, Expr, Launch, Pos, Scheduled, alternatives,
-};
+use tilewright_ir::{Arg, DType, Definition, Diagnostic, Expr, Launch, Pos};
 use tilewright_model::backend;
+use tilewright_schedule::{Scheduled, alternatives};
 use tilewright_sim::Fault;
 
 use super::device::Runtime;

@@ -4,8 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tilewright_ir::{Definition, Launch, Piece, Scheduled};
+use tilewright_ir::{Definition, Launch, Piece};
 use tilewright_model::Problem;
+use tilewright_schedule::Scheduled;
 
 use super::device::{Allocation, Device, Home, Runtime, Sealed};
 use super::graph::{Fused, Task, latest_first};

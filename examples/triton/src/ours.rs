@@ -7,7 +7,8 @@ use half::f16;
 use tilewright_cuda::nvrtc::Nvrtc;
 use tilewright_cuda::{Path, check, lower};
 use tilewright_emulator::{Counters, Device, Launch, Module};
-use tilewright_ir::{Arg, Binding, DType, Target, TensorDesc, alternatives, check_written};
+use tilewright_ir::{Arg, Binding, DType, Target, TensorDesc};
+use tilewright_schedule::{alternatives, check_written};
 use tilewright_syntax::SourceFile;
 
 use crate::Result;

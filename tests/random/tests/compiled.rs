@@ -5,7 +5,8 @@ use tilewright::ndarray::{
 };
 use tilewright::{Cpu, Cuda, Device, Error, InstructionSet, Sim, Target};
 use tilewright_draw::{Arguments, Drawn, Rng, Sizes, backend, parse};
-use tilewright_ir::{Arg, AxisKind, Definition, alternatives};
+use tilewright_ir::{Arg, AxisKind, Definition};
+use tilewright_schedule::alternatives;
 
 use crate::each_seed;
 

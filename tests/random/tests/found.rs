@@ -1,7 +1,8 @@
 //! Faults that the random tests have found, each as a small kernel.
 
 use tilewright_draw::{backend, parse};
-use tilewright_ir::{Target, apply};
+use tilewright_ir::Target;
+use tilewright_schedule::apply;
 
 use crate::trial::check;
 

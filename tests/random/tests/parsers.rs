@@ -5,8 +5,8 @@ use std::path::Path;
 
 use tilewright_draw::{Rng, backend, seeds};
 use tilewright_emulator::Module;
-use tilewright_ir::check_written;
-use tilewright_ir::steps::MENU;
+use tilewright_schedule::check_written;
+use tilewright_schedule::steps::MENU;
 use tilewright_syntax::SourceFile;
 
 use crate::{SEEDS, each_seed};

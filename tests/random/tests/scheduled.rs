@@ -7,8 +7,10 @@ use std::sync::Mutex;
 use tilewright_draw::{
     Arguments, Drawn, Rng, Sizes, backend, draw_steps, parse, schedule, seeds, show_steps,
 };
-use tilewright_ir::steps::{MENU, MachineKind, Step};
-use tilewright_ir::{Definition, LoopVar, Scheduled, Target};
+use tilewright_ir::MachineKind;
+use tilewright_ir::{Definition, LoopVar, Target};
+use tilewright_schedule::Scheduled;
+use tilewright_schedule::steps::{MENU, Step};
 
 use crate::trial::Trial;
 use crate::{SEEDS, each_seed};

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tilewright_cuda::device::{Buffer, Counters, DEFAULT_BUDGET, Gpu, Job, Operand, Stream};
 use tilewright_draw::{Arguments, Rng, backend, parse};
-use tilewright_ir::{Arg, Definition, Launch, Scheduled, Target, apply};
+use tilewright_ir::{Arg, Definition, Launch, Target};
+use tilewright_schedule::{Scheduled, apply};
 
 /// A kernel with one variant, under one schedule.
 pub struct Trial<'a> {

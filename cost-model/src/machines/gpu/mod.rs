@@ -4,8 +4,9 @@ mod memory;
 
 use tilewright_cuda::{Action, Tally};
 use tilewright_ir::{
-    Arena, DType, Diagnostic, Gpu, Kernel, MapOp, NodeId, Op, Scheduled, Unroll, ValueId, WARP,
+    Arena, DType, Diagnostic, Gpu, Kernel, MapOp, NodeId, Op, Unroll, ValueId, WARP,
 };
+use tilewright_schedule::Scheduled;
 
 use super::{active_cores, buffers_within, is_function, lanes, memory_rate, slowness};
 use crate::constants::gpu::*;

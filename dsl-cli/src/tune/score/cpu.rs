@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use libloading::Library;
 use tilewright_cpu::runtime::InstructionSet;
-use tilewright_ir::{Arg, Launch, ParamId, Scheduled};
+use tilewright_ir::{Arg, Launch, ParamId};
+use tilewright_schedule::Scheduled;
 
 use super::Device;
 use super::toolchain::Toolchain;

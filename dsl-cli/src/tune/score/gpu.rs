@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tilewright_cuda::device::{Buffer, DEFAULT_BUDGET, Gpu, Job, Operand, Stream};
-use tilewright_ir::{Arg, Launch, Scheduled, Target};
+use tilewright_ir::{Arg, Launch, Target};
+use tilewright_schedule::Scheduled;
 
 use super::Device;
 use crate::tune::data::Data;

@@ -8,7 +8,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tilewright_cuda::device::Gpu;
-use tilewright_ir::{Machine, Scheduled, Target};
+use tilewright_ir::{Machine, Target};
+use tilewright_schedule::Scheduled;
 
 use super::data::Data;
 use super::task::{Task, fingerprint};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use tilewright_ir::limits::{MAX_EXTENTS, MAX_GRID_RANK};
-use tilewright_ir::{Arg, DType, Kernel, Launch, Scheduled};
+use tilewright_ir::{Arg, DType, Kernel, Launch};
+use tilewright_schedule::Scheduled;
 
 use super::footprint::Touch;
 use crate::host::device::Runtime;

@@ -2,11 +2,12 @@
 //! those that the compiler accepts are kept. So a new step needs nothing here.
 
 use fastrand::Rng;
-use tilewright_ir::steps::{MENU, MachineKind, Step};
+use tilewright_ir::MachineKind;
 use tilewright_ir::{
-    Backend, Definition, Diagnostic, Kernel, LoopVar, Pos, Schedule, Scheduled, StepArg, StepCall,
-    Target, alternatives, apply,
+    Definition, Diagnostic, Kernel, LoopVar, Pos, Schedule, StepArg, StepCall, Target,
 };
+use tilewright_schedule::steps::{MENU, Step};
+use tilewright_schedule::{Backend, Scheduled, alternatives, apply};
 
 use crate::pick;
 

@@ -1,0 +1,18 @@
+//! Tilewright's schedules: the steps, the defaults and the plan.
+//!
+//! **Unstable:** this crate is internal to `tilewright`, and may change in any release.
+//!
+//! [`apply`] takes a kernel in the tile IR and a list of steps, gives every axis a size, and rewrites
+//! the kernel. The result is a [`Scheduled`], which is what every backend compiles.
+
+mod defaults;
+mod promote;
+mod schedule;
+mod simplify;
+pub mod steps;
+
+pub use schedule::{
+    Arrangement, Backend, CHUNK, GpuChoices, HOPPER, LongSum, MAX_THREADS, MatrixDot, Plan,
+    Producer, RUN, Scheduled, WarpgroupDot, alternatives, apply, check_written, swizzled_panel,
+};
+pub use simplify::simplify;

@@ -1,0 +1,129 @@
+//! Applies one schedule to one variant.
+
+use tilewright_ir::{Diagnostic, Kernel, Op, Schedule, Target, verify, words};
+
+use super::{Backend, Scheduled};
+use crate::defaults;
+use crate::simplify::{remove_unused, settle_sizes, simplify};
+use crate::steps::{self, Step};
+
+/// Runs the steps of `schedule` on `kernel`, chooses the sizes that they leave unsaid, and checks
+/// that the result fits `target`. `watch` sees the IR before the first step and after each one.
+pub fn apply(
+    kernel: &Kernel,
+    schedule: &Schedule,
+    target: Target,
+    backend: Backend<'_>,
+    watch: &mut dyn FnMut(&Kernel),
+) -> Result<Scheduled, Diagnostic> {
+    let mut scheduled = Scheduled::start(kernel.clone(), target);
+    scheduled.guards.clone_from(&schedule.guards);
+    scheduled.written_at = (schedule.pos != tilewright_ir::Pos::default()).then_some(schedule.pos);
+    simplify(&mut scheduled.kernel);
+    verify(&scheduled.kernel)?;
+    watch(&scheduled.kernel);
+
+    let mut applied = Vec::new();
+    for call in &schedule.steps {
+        let step = steps::find(call)?;
+        step.admit(call, &scheduled)?;
+        (step.apply)(&mut scheduled, call)?;
+        remove_unused(&mut scheduled.kernel);
+        verify(&scheduled.kernel)?;
+        watch(&scheduled.kernel);
+        scheduled.steps.push(call.clone());
+        applied.push(step);
+    }
+
+    if target.gpu().is_some() {
+        if scheduled.fast_math {
+            super::scales::fold_scales(&mut scheduled.kernel);
+            remove_unused(&mut scheduled.kernel);
+        }
+        super::barriers::place_barriers(&mut scheduled.kernel, scheduled.gpu.warp_specialize);
+        verify(&scheduled.kernel)?;
+    }
+
+    let kernel = &scheduled.kernel;
+    scheduled.unsaid = kernel.live_axes();
+    scheduled.unsaid.retain(|&axis| kernel.axes[axis].size.is_none());
+    let mut refusals = Vec::new();
+    for sizes in defaults::sizes(&scheduled) {
+        let mut sized = scheduled.clone();
+        for (&axis, size) in scheduled.unsaid.iter().zip(sizes) {
+            sized.kernel.axes[axis].size = Some(size);
+        }
+        settle_sizes(&mut sized.kernel);
+        match finish(&mut sized, &applied, backend) {
+            Ok(()) => return Ok(sized),
+            Err(diagnostic) => refusals.push(diagnostic),
+        }
+    }
+    // What stays the same as the sizes shrink is the schedule's own fault.
+    let repeats =
+        |one: &&Diagnostic| refusals.iter().filter(|it| it.message == one.message).count();
+    let fault = refusals.iter().max_by_key(repeats).expect("there is always a choice of sizes");
+    // Its first form has the sizes that the compiler would have chosen.
+    Err(refusals.iter().find(|it| it.message == fault.message).unwrap_or(fault).clone())
+}
+
+/// All that needs the sizes.
+fn finish(
+    scheduled: &mut Scheduled,
+    steps: &[&Step],
+    backend: Backend<'_>,
+) -> Result<(), Diagnostic> {
+    check_tiles_fit(scheduled)?;
+    for (step, call) in steps.iter().zip(scheduled.steps.clone()) {
+        let sentence = (step.check)(scheduled, &call)?;
+        scheduled.sentences.push(sentence);
+    }
+    if scheduled.target.machine() == tilewright_ir::Machine::Trainium {
+        let notes = crate::schedule::check_partitions(scheduled)?;
+        scheduled.notes.extend(notes);
+    }
+    super::sums::settle(scheduled);
+    let notes = backend(scheduled)?;
+    scheduled.notes.extend(notes);
+    Ok(())
+}
+
+/// Refuses a tile that is held whole, as an accumulator is, and that no block has room for.
+fn check_tiles_fit(scheduled: &Scheduled) -> Result<(), Diagnostic> {
+    let kernel = &scheduled.kernel;
+    let (place, room) = scheduled.target.tile_room();
+    let mut held = kernel.live_nodes().flat_map(|node| {
+        let is_held =
+            matches!(node.op, Op::For(_) | Op::If { .. } | Op::Dot { .. } | Op::Load { .. });
+        node.results.iter().filter(move |_| is_held)
+    });
+    let Some(&value) = held.find(|&&value| kernel.bytes(kernel.ty(value)) > room) else {
+        return Ok(());
+    };
+    let ty = kernel.ty(value);
+    let name = kernel.values[value].name.as_ref();
+    let name = name.map_or("a tile".to_owned(), |name| format!("the tile `{name}`"));
+    let message = format!(
+        "{name} needs {}, but a block on {} has {} of {place}",
+        words::bytes(kernel.bytes(ty)),
+        scheduled.target.family(),
+        words::bytes(room),
+    );
+    let tiled: Vec<_> = ty
+        .axes
+        .iter()
+        .filter(|&&axis| kernel.axes[axis].kind != tilewright_ir::AxisKind::Whole)
+        .collect();
+    let help = match tiled.iter().max_by_key(|&&&axis| kernel.size(axis)) {
+        Some(&&axis) if kernel.size(axis) > 1 => {
+            format!("choose smaller sizes in `tile`, starting with `{}`", kernel.axes[axis].name)
+        }
+        _ => "lower the bound in `requires`, or loop over `tiles` in place of `whole`".to_owned(),
+    };
+    let note = format!(
+        "it is {}, over {}",
+        steps::show_tile(kernel, ty),
+        words::names(ty.axes.iter().map(|&axis| &kernel.axes[axis].name))
+    );
+    Err(Diagnostic::new(scheduled.blame_sizes(&ty.axes), message).note(note).help(help))
+}

@@ -1,0 +1,186 @@
+//! What the GPU steps chose, and the figures that follow from it. The steps' checks and the CUDA
+//! backend both read them here, so the two cannot disagree.
+
+mod code_size;
+
+use tilewright_ir::{AxisId, BufferId, DType, Op, ParamId, WARP, register_limit};
+
+use super::Scheduled;
+
+/// The most threads in a block.
+pub const MAX_THREADS: u32 = 1024;
+/// Bytes in the widest access of one thread, which is the unit of swizzling and padding too.
+pub const CHUNK: u64 = 16;
+
+/// The choices of the steps that only a GPU has.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GpuChoices {
+    /// From `warps`: how many warps share the axes of each name, in the order written.
+    pub warps: Vec<(String, u32)>,
+    /// From `swizzle` and `pad`.
+    pub arrangements: Vec<(ParamId, Arrangement)>,
+    /// From `vectorize`: the bytes in each thread's accesses to a tensor.
+    pub vector_bytes: Vec<(ParamId, u32)>,
+    /// Whether dots run on the matrix units.
+    pub tensor_cores: bool,
+    /// Whether `f32` dots may round their operands to run there too.
+    pub tf32: bool,
+    /// From `tma`: the tensors whose staged tiles the copy engine fetches.
+    pub tma: Vec<ParamId>,
+    /// Whether threads of their own start the pipelined copies.
+    pub warp_specialize: bool,
+    /// Whether each resident block takes many tiles.
+    pub persistent: bool,
+}
+
+/// How a staged tile's rows lie in shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrangement {
+    /// One after another.
+    Plain,
+    /// Each with its 16-byte chunks permuted by the row's number.
+    Swizzled,
+    /// Each lengthened to an odd number of 16-byte chunks.
+    Padded,
+}
+
+/// A dot as `mma.sync` computes it, in pieces of 16 rows by 8 columns by `depth`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixDot {
+    /// An axis that only the left operand has.
+    pub rows: AxisId,
+    /// An axis that only the right operand has.
+    pub columns: AxisId,
+    /// The contracted axis.
+    pub inner: AxisId,
+    /// The positions of `inner` that one instruction sums.
+    pub depth: u32,
+}
+
+impl MatrixDot {
+    /// Each axis with the positions of it that one instruction covers.
+    pub fn pieces(&self) -> [(AxisId, u32); 3] {
+        [(self.rows, 16), (self.columns, 8), (self.inner, self.depth)]
+    }
+}
+
+impl Arrangement {
+    /// The bytes from one row to the next.
+    pub fn pitch(self, row_bytes: u64) -> u64 {
+        match self {
+            Self::Padded => (row_bytes.div_ceil(CHUNK) | 1) * CHUNK,
+            Self::Plain | Self::Swizzled => row_bytes,
+        }
+    }
+}
+
+impl GpuChoices {
+    /// How the buffers of `tensor` are arranged.
+    pub fn arrangement(&self, tensor: ParamId) -> Arrangement {
+        let chosen = self.arrangements.iter().find(|(named, _)| *named == tensor);
+        chosen.map_or(Arrangement::Plain, |&(_, arrangement)| arrangement)
+    }
+
+    /// The positions that one matrix instruction sums, if `architecture` has one for `dtype`.
+    pub(crate) fn matrix_depth(&self, dtype: DType, architecture: u32) -> Option<u32> {
+        tilewright_ir::matrix_depth(dtype, architecture)
+            .filter(|_| dtype != DType::F32 || self.tf32)
+    }
+}
+
+impl Scheduled {
+    /// The target's compute capability, or 0 if it is no GPU.
+    pub fn architecture(&self) -> u32 {
+        self.target.gpu().map_or(0, |gpu| gpu.architecture)
+    }
+
+    /// The count that `warps` gave `axis`.
+    pub fn warp_count(&self, axis: AxisId) -> Option<u32> {
+        let name = &self.kernel.axes[axis].name;
+        self.gpu.warps.iter().find(|(named, _)| named == name).map(|&(_, count)| count)
+    }
+
+    /// How `dot` runs on the matrix units, if it does. Of several axes that one operand has alone,
+    /// the largest that suits the instruction is taken.
+    pub fn matrix_dot(&self, dot: &Op) -> Option<MatrixDot> {
+        let (kernel, &Op::Dot { left, axis: inner, .. }) = (&self.kernel, dot) else { return None };
+        let depth = self.gpu.matrix_depth(kernel.ty(left).dtype, self.architecture())?;
+        let best = |axes: &[AxisId], piece: u32| {
+            let size = |axis: AxisId| kernel.axes[axis].size.unwrap_or(0);
+            axes.iter().copied().max_by_key(|&axis| (size(axis) % piece == 0, size(axis)))
+        };
+        let [rows, columns] = kernel.own_axes(dot).filter(|_| self.gpu.tensor_cores)?;
+        Some(MatrixDot { rows: best(&rows, 16)?, columns: best(&columns, 8)?, inner, depth })
+    }
+
+    /// The threads over which `register_tile` spreads those of `axes` that it names.
+    pub(crate) fn register_tile_threads(&self, axes: &[AxisId]) -> u64 {
+        let share = |&axis: &AxisId| {
+            Some(self.kernel.size(axis).div_ceil(self.register_count(axis)?.into()))
+        };
+        axes.iter().filter_map(share).fold(1, u64::saturating_mul)
+    }
+
+    /// The threads that compute in a block: what `warps` or `register_tile` says, or else enough for the
+    /// largest tile.
+    pub fn threads(&self) -> u32 {
+        let kernel = &self.kernel;
+        if !self.gpu.warps.is_empty() {
+            return self.gpu.warps.iter().map(|(_, count)| count).product::<u32>() * WARP;
+        }
+        let dots = kernel.dots();
+        if !self.register_tile.is_empty() {
+            let most = dots.iter().map(|(_, axes)| self.register_tile_threads(axes)).max();
+            return (most.unwrap_or(1).min(MAX_THREADS.into()) as u32).next_multiple_of(WARP);
+        }
+        let is_chained = kernel.chains_dots();
+        let for_dots = dots.iter().map(|&(dot, axes)| {
+            let elements = kernel.elements(axes);
+            let wanted = match self.matrix_dot(dot) {
+                // Chained dots share by rows, 16 to a warp, as long as the sums then fit.
+                Some(matrix) if is_chained => {
+                    (elements / 64).min(2 * kernel.size(matrix.rows)).max(elements / 128)
+                }
+                Some(_) => elements.saturating_mul(kernel.tiles_like_result(dot)) / 128,
+                None => elements / 64,
+            };
+            wanted.max((elements / 8).min(128))
+        });
+        let tiles = kernel.live_nodes().flat_map(|node| {
+            let accessed = node.op.access().map(|access| kernel.axes_of(&access.index));
+            node.results.iter().map(|&value| kernel.ty(value).axes.clone()).chain(accessed)
+        });
+        let largest = tiles.map(|axes| kernel.elements(&axes)).max().unwrap_or(1);
+        let wanted = match for_dots.max() {
+            Some(threads) => threads.max(largest / 128).max((largest / 32).min(128)),
+            None => {
+                let usual = (largest / 16).max((largest / 8).min(256));
+                usual.max(self.threads_for_short_code().min(largest))
+            }
+        };
+        wanted.clamp(WARP.into(), MAX_THREADS.into()).next_power_of_two() as u32
+    }
+
+    /// The registers that each of those threads may use.
+    pub fn registers_per_thread(&self) -> u32 {
+        let producer = self.producer();
+        let given = producer.and_then(|it| it.registers).map(|(_, given)| given);
+        given
+            .unwrap_or_else(|| register_limit(self.threads() + producer.map_or(0, |it| it.threads)))
+    }
+
+    /// The bytes of one slot of a staging buffer, with its padding.
+    pub fn slot_bytes(&self, buffer: BufferId) -> u64 {
+        let (kernel, order) = (&self.kernel, self.kernel.buffer_order(buffer));
+        let tilewright_ir::Buffer { tensor, ty, .. } = &kernel.buffers[buffer];
+        let pitch = self.gpu.arrangement(*tensor).pitch(kernel.size(order[0]) * ty.dtype.bytes());
+        kernel.elements(&order[1..]).saturating_mul(pitch)
+    }
+
+    /// The bytes of every slot of every staging buffer.
+    pub fn buffer_bytes(&self) -> u64 {
+        let bytes = |id| self.slot_bytes(id).saturating_mul(self.kernel.buffers[id].slots.into());
+        let homes = self.kernel.buffers.ids().filter(|&id| self.kernel.buffer_home(id) == id);
+        homes.map(bytes).fold(0, u64::saturating_add)
+    }
+}

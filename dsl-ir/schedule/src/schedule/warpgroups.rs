@@ -1,0 +1,178 @@
+//! What Hopper does with warpgroups of four warps: `wgmma`, and registers that move from the
+//! threads that copy to those that compute.
+
+use tilewright_ir::{AxisId, BufferId, DType, Op, ValueId, WARP, register_limit};
+
+use super::{Arrangement, CHUNK, MatrixDot, Scheduled};
+
+/// Threads in a warpgroup.
+const WARPGROUP: u32 = 4 * WARP;
+/// The one architecture that has `wgmma`.
+pub const HOPPER: u32 = 90;
+/// The most columns in one `wgmma`.
+const MOST_COLUMNS: u64 = 256;
+/// The longest row that `wgmma` and the copy engine can swizzle.
+const SWIZZLED_ROW: u64 = 128;
+/// The most positions of one axis in a copy by the copy engine.
+pub(crate) const LONGEST_BOX: u64 = 256;
+/// What a producer keeps of its registers, which is what CUTLASS's keeps.
+const PRODUCER_REGISTERS: u32 = 40;
+/// Room for addresses and an epilogue, beside the results of dots.
+const SPARE_REGISTERS: u64 = 64;
+
+/// A dot as `wgmma` computes it: each warpgroup takes 64 rows at a time, by all its columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WarpgroupDot {
+    /// Its axes.
+    pub matrix: MatrixDot,
+    /// The warps that share the rows, a multiple of four.
+    pub row_warps: u32,
+    /// The warpgroups that share the columns.
+    pub column_groups: u32,
+    /// The columns of each.
+    pub columns: u32,
+}
+
+/// The threads that `warp_specialize` adds to a block, after those that compute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Producer {
+    /// A warp, or a warpgroup if registers change hands.
+    pub threads: u32,
+    /// The registers that each of them is left with, and that each other thread then has.
+    pub registers: Option<(u32, u32)>,
+}
+
+impl Scheduled {
+    /// How `dot` runs as `wgmma`, or else what that would need. `None` unless it runs on Hopper's
+    /// tensor cores.
+    pub fn warpgroup_dot(&self, dot: &Op) -> Option<Result<WarpgroupDot, String>> {
+        let matrix = self.matrix_dot(dot).filter(|_| self.architecture() == HOPPER)?;
+        let &Op::Dot { left, right, .. } = dot else { return None };
+        Some(self.share_among_warpgroups(matrix, [left, right]).and_then(|shared| {
+            self.check_readable(left, matrix.rows, matrix.inner)?;
+            self.check_readable(right, matrix.columns, matrix.inner).map(|()| shared)
+        }))
+    }
+
+    fn share_among_warpgroups(
+        &self,
+        matrix: MatrixDot,
+        operands: [ValueId; 2],
+    ) -> Result<WarpgroupDot, String> {
+        let (kernel, MatrixDot { rows, columns, .. }) = (&self.kernel, matrix);
+        let name = |axis: AxisId| &kernel.axes[axis].name;
+        let named = |axis| self.warp_count(axis).unwrap_or(1);
+        let mut batch = kernel.axes_of(&operands);
+        batch.retain(|axis| ![rows, columns, matrix.inner].contains(axis));
+        let free = self.threads() / WARP / named(rows) / named(columns);
+        let fits = |more: &u32| {
+            free.is_multiple_of(*more)
+                && kernel.size(rows).is_multiple_of((16 * named(rows) * more).into())
+        };
+        let more = (1..=free).rev().find(fits).unwrap_or(0);
+        let row_warps = named(rows) * more;
+        if more == 0 || !row_warps.is_multiple_of(4) || batch.iter().any(|&it| named(it) > 1) {
+            let rows = name(rows);
+            return Err(format!("4 warps along `{rows}`, or a multiple, with 16 positions each"));
+        }
+        let column_groups = named(columns) * free / more;
+        let width = kernel.size(columns) / u64::from(column_groups);
+        let is_wide_integer = kernel.ty(operands[0]).dtype == DType::I8 && width > 32;
+        let unit = if is_wide_integer { 16 } else { 8 };
+        if !kernel.size(columns).is_multiple_of(unit * u64::from(column_groups))
+            || width > MOST_COLUMNS
+        {
+            let columns = name(columns);
+            return Err(format!(
+                "a multiple of {unit} of `{columns}` in each warpgroup, and at most {MOST_COLUMNS}"
+            ));
+        }
+        Ok(WarpgroupDot { matrix, row_warps, column_groups, columns: width as u32 })
+    }
+
+    /// A staged operand is read where it lies. The backend lays out any other as it needs it.
+    fn check_readable(&self, operand: ValueId, own: AxisId, inner: AxisId) -> Result<(), String> {
+        let kernel = &self.kernel;
+        let Some(&Op::Staged(buffer)) = kernel.op_of(operand) else { return Ok(()) };
+        let tensor = kernel.buffers[buffer].tensor;
+        let name = &kernel.signature.params[tensor].name;
+        if self.gpu.arrangement(tensor) != Arrangement::Swizzled {
+            return Err(format!("`swizzle({name})`"));
+        }
+        let order = kernel.buffer_order(buffer);
+        let next = order[1..].iter().copied().find(|&axis| kernel.size(axis) > 1);
+        let can_transpose = kernel.ty(operand).dtype.is_half();
+        match (order[0], next) {
+            (row, Some(next)) if (row, next) == (inner, own) => Ok(()),
+            (row, Some(next)) if (row, next) == (own, inner) && can_transpose => Ok(()),
+            _ => {
+                let [inner, own] = [inner, own].map(|axis| &kernel.axes[axis].name);
+                Err(format!("`{own}` and then `{inner}` as the last indices of `{name}`"))
+            }
+        }
+    }
+
+    /// Each `wgmma` dot that reads `buffer`, with the axis that only that operand has and the
+    /// positions of it that one instruction covers.
+    pub fn warpgroup_reads(&self, buffer: BufferId) -> Vec<(AxisId, u32)> {
+        let mut reads = Vec::new();
+        for (dot, _) in self.kernel.dots() {
+            let is_it = |value| self.kernel.op_of(value) == Some(&Op::Staged(buffer));
+            let Some(Ok(WarpgroupDot { matrix, columns, .. })) = self.warpgroup_dot(dot) else {
+                continue;
+            };
+            let sides =
+                dot.operands().into_iter().zip([(matrix.rows, 64), (matrix.columns, columns)]);
+            reads.extend(sides.filter(|&(operand, _)| is_it(operand)).map(|(_, read)| read));
+        }
+        reads
+    }
+
+    /// If `wgmma` reads `buffer` or the copy engine fills it: the width in elements of the panels
+    /// into which its rows are cut, as neither takes longer ones. Each panel has all the rows.
+    pub fn panel(&self, buffer: BufferId) -> Option<u32> {
+        let (kernel, reads) = (&self.kernel, self.warpgroup_reads(buffer));
+        let tilewright_ir::Buffer { tensor, ty, .. } = &kernel.buffers[buffer];
+        if reads.is_empty() && !self.gpu.tma.contains(tensor) {
+            return None;
+        }
+        let row_axis = kernel.buffer_order(buffer)[0];
+        let row = kernel.size(row_axis);
+        if self.gpu.arrangement(*tensor) != Arrangement::Swizzled {
+            let unit = (CHUNK / ty.dtype.bytes()).max(1);
+            let suits = |width: &u64| row.is_multiple_of(*width) && width.is_multiple_of(unit);
+            return Some((1..=LONGEST_BOX).rev().find(suits).unwrap_or(row) as u32);
+        }
+        let along_rows = reads.into_iter().filter(|&(axis, _)| axis == row_axis);
+        Some(swizzled_panel(ty.dtype, along_rows.map(|(_, covered)| covered).chain([row as u32])))
+    }
+
+    /// The threads that issue copies, if `warp_specialize` sets some apart.
+    pub fn producer(&self) -> Option<Producer> {
+        let consumers = Some(self.threads()).filter(|_| self.gpu.warp_specialize)?;
+        let (limit, all) = (register_limit(consumers + WARPGROUP), consumers + WARPGROUP);
+        let is_short = self.dot_registers() + SPARE_REGISTERS > limit.into() && limit < 255;
+        if !is_short || self.architecture() != HOPPER || !consumers.is_multiple_of(WARPGROUP) {
+            return Some(Producer { threads: WARP, registers: None });
+        }
+        let given = (limit * all - PRODUCER_REGISTERS * WARPGROUP) / consumers / 8 * 8;
+        Some(Producer { threads: WARPGROUP, registers: Some((PRODUCER_REGISTERS, given)) })
+    }
+
+    /// The registers in which each thread holds the results of one loop's dots, at most.
+    pub fn dot_registers(&self) -> u64 {
+        let kernel = &self.kernel;
+        let results = |region: &tilewright_ir::Region| {
+            let nodes = region.nodes.iter().map(|&node| &kernel.nodes[node]);
+            let dots = nodes.filter(|node| matches!(node.op, Op::Dot { .. }));
+            dots.map(|dot| kernel.bytes(kernel.ty(dot.results[0]))).fold(0, u64::saturating_add)
+        };
+        (kernel.regions().map(results).max().unwrap_or(0) / 4).div_ceil(self.threads().into())
+    }
+}
+
+/// The widest panel, in elements of `dtype`, that can be swizzled and that divides each of `spans`.
+pub fn swizzled_panel(dtype: DType, spans: impl IntoIterator<Item = u32>) -> u32 {
+    let widest = (SWIZZLED_ROW / dtype.bytes()) as u32;
+    spans.into_iter().fold(widest, |width, span| width.min(1 << span.trailing_zeros()))
+}

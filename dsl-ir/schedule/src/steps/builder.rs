@@ -1,0 +1,74 @@
+//! Adds the nodes that a step puts around a loop.
+
+use tilewright_ir::{DType, Expr, Kernel, Literal, MapOp, NodeId, Op, Pos, Type, ValueId};
+
+/// Collects new nodes in order, all with one place in the source.
+pub(crate) struct Builder<'a> {
+    pub kernel: &'a mut Kernel,
+    pub pos: Pos,
+    pub nodes: Vec<NodeId>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(kernel: &'a mut Kernel, pos: Pos) -> Self {
+        Self { kernel, pos, nodes: Vec::new() }
+    }
+
+    /// Adds `op` with a result of each type.
+    pub fn node(&mut self, op: Op, types: impl IntoIterator<Item = Type>) -> Vec<ValueId> {
+        let node = self.kernel.add_node(op, types, self.pos);
+        self.nodes.push(node);
+        self.kernel.nodes[node].results.clone()
+    }
+
+    pub fn tile(&mut self, op: Op, ty: Type) -> ValueId {
+        self.node(op, [ty])[0]
+    }
+
+    pub fn scalar(&mut self, op: Op, dtype: DType) -> ValueId {
+        self.tile(op, Type::scalar(dtype))
+    }
+
+    /// An `i64`.
+    pub fn constant(&mut self, value: i64) -> ValueId {
+        self.scalar(Op::Const(Literal::Int(value)), DType::I64)
+    }
+
+    /// An operation whose result has the element type of its operands.
+    pub fn map(&mut self, op: MapOp, left: ValueId, right: ValueId) -> ValueId {
+        let ty = Type::new(self.kernel.ty(left).dtype, self.kernel.axes_of(&[left, right]));
+        self.tile(Op::Map(op, vec![left, right]), ty)
+    }
+
+    /// `expr` as an `i64` of the kernel. The two agree wherever the launch can evaluate it.
+    pub fn expr(&mut self, expr: &Expr) -> ValueId {
+        if let Some(constant) = self.kernel.signature.constant(expr) {
+            return self.constant(constant);
+        }
+        let value = match *expr {
+            Expr::Const(constant) => self.constant(constant),
+            Expr::Extent(extent) => self.scalar(Op::Extent(extent), DType::U64),
+            Expr::Scalar(param) => {
+                self.scalar(Op::Scalar(param), self.kernel.signature.params[param].dtype)
+            }
+            Expr::Binary(op, ref left, ref right) => {
+                let (op, operands) = (op.map_op(), vec![self.expr(left), self.expr(right)]);
+                let compares = op.operands() == tilewright_ir::Operands::Compared;
+                self.scalar(Op::Map(op, operands), if compares { DType::Bool } else { DType::I64 })
+            }
+        };
+        match self.kernel.ty(value).dtype {
+            DType::I64 => value,
+            _ => self.scalar(Op::Map(MapOp::Cast, vec![value]), DType::I64),
+        }
+    }
+
+    /// Puts the nodes just before `next`, in its region.
+    pub fn insert_before(self, next: NodeId) {
+        self.kernel.rewrite_regions(&mut |_, region| {
+            if let Some(place) = region.nodes.iter().position(|&node| node == next) {
+                region.nodes.splice(place..place, self.nodes.iter().copied());
+            }
+        });
+    }
+}

@@ -1,0 +1,115 @@
+//! `tensor_cores`: before, each thread multiplies and adds one element at a time; after, a warp
+//! multiplies pieces of 16 rows by 8 columns in one instruction, or on Hopper four warps multiply 64
+//! rows by up to 256 columns.
+
+use tilewright_ir::{AxisKind, DType, Diagnostic, StepCall, words};
+
+use super::{Candidates, MachineKind, Step};
+use crate::{MatrixDot, Scheduled};
+
+pub(super) static STEP: Step = Step {
+    name: "tensor_cores",
+    example: "tensor_cores",
+    effect: "Runs dots of two matrices on the matrix units.",
+    refused: "The target has no instruction for any dot's element type, a tile is not a multiple of the instruction's, or on Trainium the sums exceed the accumulator banks.",
+    machines: &[MachineKind::Gpu, MachineKind::Trainium],
+    keywords: &[],
+    repeats: false,
+    loses_accuracy: false,
+    candidates: Candidates::new(|scope| STEP.offer_if(!scope.kernel.dots().is_empty(), true)),
+    apply,
+    check,
+};
+
+fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+    STEP.no_args(call)?;
+    scheduled.gpu.tensor_cores = true;
+    Ok(())
+}
+
+fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
+    if scheduled.target.gpu().is_none() {
+        return crate::schedule::check_matrix_engine(scheduled, call);
+    }
+    let dots = scheduled.kernel.dots();
+    let matrices: Vec<MatrixDot> =
+        dots.iter().filter_map(|(dot, _)| scheduled.matrix_dot(dot)).collect();
+    if matrices.is_empty() {
+        return Err(no_dot_suits(scheduled, call));
+    }
+    matrices.iter().try_for_each(|matrix| check_sizes(scheduled, matrix, call))?;
+    let (mut shapes, mut needs) = (Vec::new(), Vec::new());
+    for (dot, matrix) in dots.iter().filter_map(|(dot, _)| Some((dot, scheduled.matrix_dot(dot)?)))
+    {
+        let by_warpgroups = scheduled.warpgroup_dot(dot);
+        shapes.push(match &by_warpgroups {
+            Some(Ok(shared)) => format!("64x{}x{} (`wgmma`)", shared.columns, matrix.depth),
+            _ => format!("16x8x{}", matrix.depth),
+        });
+        needs.extend(by_warpgroups.and_then(Result::err));
+    }
+    let faster = match words::distinct(needs) {
+        needs if needs.is_empty() => String::new(),
+        needs => format!(" The faster `wgmma` would need {}.", needs.join("; and ")),
+    };
+    let rest = if matrices.len() < dots.len() {
+        " Those that the units cannot take, by their type or for want of a second axis, do not."
+    } else {
+        ""
+    };
+    let shapes = words::list(words::distinct(shapes));
+    Ok(format!("Dots run on the tensor cores, in pieces of {shapes}.{rest}{faster}"))
+}
+
+fn no_dot_suits(scheduled: &Scheduled, call: &StepCall) -> Diagnostic {
+    let (kernel, family) = (&scheduled.kernel, scheduled.target.family());
+    let product = kernel.ops().find(|op| kernel.multiplies_matrices(op));
+    let dtype = product.map(|dot| kernel.ty(dot.operands()[0]).dtype);
+    let (message, help) = match dtype {
+        None => (
+            "there is nothing for tensor cores to do: no dot multiplies two matrices".to_owned(),
+            "remove this step",
+        ),
+        Some(_) if scheduled.architecture() < 75 => {
+            (format!("{family} has no tensor cores"), "use `target = sm_75` or later")
+        }
+        Some(dtype) => (
+            format!("the tensor cores of {family} are not used for dots of {dtype}"),
+            match dtype {
+                DType::F32 if scheduled.architecture() >= 80 => {
+                    "add `tf32`, which rounds the operands, or limit the schedule with `when(..)`"
+                }
+                DType::BF16 | DType::I8 => "use `target = sm_80` or later",
+                _ => {
+                    "they take f16, and from sm_80 bf16 and i8; limit the schedule with `when(..)`"
+                }
+            },
+        ),
+    };
+    Diagnostic::new(call.pos, message).help(help)
+}
+
+fn check_sizes(
+    scheduled: &Scheduled,
+    matrix: &MatrixDot,
+    call: &StepCall,
+) -> Result<(), Diagnostic> {
+    let kernel = &scheduled.kernel;
+    for (axis, piece) in matrix.pieces() {
+        let (name, size) = (&kernel.axes[axis].name, kernel.size(axis));
+        let larger = size.next_multiple_of(piece.into());
+        if larger != size {
+            let message = format!(
+                "tensor cores take `{name}` in multiples of {piece}, but the tile has {size}"
+            );
+            let help = match kernel.axes[axis].kind {
+                AxisKind::Whole => format!("bound the extent by {larger}, or remove this step"),
+                _ => format!("`tile({name} = {larger})` fits"),
+            };
+            return Err(Diagnostic::new(call.pos, message)
+                .note(format!("one instruction covers 16x8x{}", matrix.depth))
+                .help(help));
+        }
+    }
+    Ok(())
+}
