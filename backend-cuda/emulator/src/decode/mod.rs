@@ -1,7 +1,8 @@
 //! Turns a kernel's syntax tree, and the functions it calls, into a [`Program`].
 //!
 //! Every modifier must be consumed by the instruction's decoder, so a form that the emulator does
-//! not know is an error and never runs as a near relation.
+//! not know is an error and never runs as a near relation. To add an instruction, name it here,
+//! decode it in the file of its family, and add a row to that family's table in `tests/suite`.
 
 mod asynchronous;
 mod control;

@@ -1,7 +1,8 @@
 //! NVIDIA's driver library, loaded so that nothing can panic.
 //!
 //! These declarations follow `cuda.h`. cudarc has them too, but one build can hold it with only one
-//! way of linking and one version of CUDA, and that choice belongs to the user's program.
+//! way of linking and one version of CUDA, and that choice belongs to the user's program. Add
+//! each new function to the stand-in driver, in `test-driver`, too.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
