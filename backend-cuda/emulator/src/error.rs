@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::hazard::{Hazard, Location};
 
+/// The outcome of running some of a kernel.
+pub(crate) type Run<T> = Result<T, Error>;
+
 /// PTX that is malformed, or that uses something the emulator does not know.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ParseError {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::Error;
+use crate::hazard::Address;
 use crate::types::Space;
 
 /// Each allocation has 2^36 addresses to itself and lies in their upper half, so an address that
@@ -19,6 +20,9 @@ pub(crate) const CODE_WINDOW: u64 = 4 << 32;
 
 /// A block's first shared address, as on sm_90. It leaves null out of bounds.
 pub(crate) const SHARED_START: u64 = 1024;
+
+/// The most local memory that a thread may have.
+pub(crate) const MAX_LOCAL_BYTES: u64 = 512 * 1024;
 
 /// What the host reads where nothing was written: a NaN in every float format.
 const UNWRITTEN: u8 = 0xff;
@@ -61,6 +65,14 @@ impl Region {
             Region::Param => Space::Param,
             Region::Global(_) => Space::Global,
         }
+    }
+}
+
+/// A generic address as the kernel sees it.
+pub(crate) fn reported(generic: u64) -> Address {
+    match Region::of(generic) {
+        Region::Global(_) => Address { space: Space::Global, address: generic },
+        window => Address { space: window.space(), address: generic & 0xffff_ffff },
     }
 }
 
@@ -134,25 +146,6 @@ impl Buffer {
             while missing != 0 {
                 into[word * 64 + missing.trailing_zeros() as usize - range.start] = UNWRITTEN;
                 missing &= missing - 1;
-            }
-        }
-    }
-
-    /// A copy of a range, which keeps what is unwritten so.
-    pub fn extract(&self, range: Range<usize>) -> Buffer {
-        let mut part = Buffer::new(range.len());
-        part.copy_from(0, self, range);
-        part
-    }
-
-    pub fn copy_from(&mut self, offset: usize, source: &Buffer, range: Range<usize>) {
-        let target = offset..offset + range.len();
-        self.bytes[target.clone()].copy_from_slice(&source.bytes[range.clone()]);
-        self.mark_written(target.clone());
-        if source.first_unwritten(range.clone()).is_some() {
-            for (to, from) in target.zip(range) {
-                let missing = !source.written[from / 64] >> (from % 64) & 1;
-                self.written[to / 64] &= !(missing << (to % 64));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A loaded PTX module and its kernels.
+//! Loads a PTX module: parses its text, lays out its variables, and decodes each of its kernels.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::decode::{self, Data};
 use crate::error::{Error, ParseError};
-use crate::program::Program;
+use crate::kernel::Kernel;
 use crate::ptx;
 
 /// A PTX module, parsed and decoded. Clones share it, and so can threads and devices.
@@ -20,24 +20,6 @@ pub(crate) struct Contents {
     pub target: String,
     pub data: Data,
     pub kernels: HashMap<String, Kernel>,
-}
-
-/// An `.entry` of a module.
-pub struct Kernel {
-    pub(crate) name: String,
-    pub(crate) params: Vec<Parameter>,
-    pub(crate) required_block: Option<[u32; 3]>,
-    pub(crate) max_threads: Option<u64>,
-    pub(crate) program: Program,
-}
-
-/// Where one parameter lies in a kernel's parameter bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Parameter {
-    /// Its first byte.
-    pub offset: usize,
-    /// Its size in bytes.
-    pub size: usize,
 }
 
 impl Module {
@@ -77,57 +59,8 @@ impl Module {
     }
 }
 
-impl Kernel {
-    /// The name after `.entry`.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The place of each parameter in the parameter bytes.
-    pub fn params(&self) -> &[Parameter] {
-        &self.params
-    }
-
-    /// The size of the parameter bytes.
-    pub fn param_bytes(&self) -> usize {
-        self.params.last().map_or(0, |last| last.offset + last.size)
-    }
-
-    /// The bytes of shared memory that it declares, beside the dynamic ones.
-    pub fn static_shared_bytes(&self) -> u64 {
-        self.program.static_shared_bytes
-    }
-
-    /// Lays out one value for each parameter as parameter bytes, checking their number and sizes.
-    pub fn pack<T: AsRef<[u8]>>(&self, values: &[T]) -> Result<Vec<u8>, Error> {
-        let (name, expected, given) = (&self.name, self.params.len(), values.len());
-        if given != expected {
-            let message = format!("`{name}` takes {expected} parameters, but got {given}");
-            return Err(Error::Invalid(message));
-        }
-        let mut bytes = vec![0; self.param_bytes()];
-        for (i, (&Parameter { offset, size }, value)) in self.params.iter().zip(values).enumerate()
-        {
-            let given = value.as_ref().len();
-            if given != size {
-                let message =
-                    format!("parameter {i} of `{name}` has {size} bytes, but got {given}");
-                return Err(Error::Invalid(message));
-            }
-            bytes[offset..offset + size].copy_from_slice(value.as_ref());
-        }
-        Ok(bytes)
-    }
-}
-
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Module({}, {:?})", self.target(), self.kernel_names())
-    }
-}
-
-impl fmt::Debug for Kernel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kernel({}, {:?})", self.name, self.params)
     }
 }

@@ -129,7 +129,8 @@ pub(crate) enum Op {
     /// All results are computed before any is written.
     ComputeMany(Vec<(Slot, Formula)>),
     Clock(Slot),
-    Load(Transfer),
+    /// With a bit for each byte that the program uses. Compilers widen loads over other bytes.
+    Load(Transfer, u32),
     Store(Transfer),
     Atomic {
         transfer: Transfer,

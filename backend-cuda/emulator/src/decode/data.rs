@@ -1,10 +1,10 @@
 //! Lays out a module's `.global` and `.const` variables, and works out their initial bytes.
 
-use super::operands::literal_bits;
 use crate::error::ParseError;
 use crate::memory::CODE_WINDOW;
+use crate::number::Format;
 use crate::ptx::ast::{Operand, Source, Variable};
-use crate::types::Space;
+use crate::types::{Space, Type};
 
 const CONST_BANK_BYTES: u64 = 64 * 1024;
 
@@ -83,4 +83,21 @@ impl Data {
             _ => (offset as u64, Some(target)),
         })
     }
+}
+
+/// The bits of a literal that is used as a value of type `ty`.
+pub(super) fn literal_bits(operand: &Operand, ty: Type) -> Option<u64> {
+    Some(match (operand, ty) {
+        (Operand::F32(value), Type::F64) => f64::from(*value).to_bits(),
+        (Operand::F32(value), _) => value.to_bits().into(),
+        (Operand::F64(value), Type::Float(format)) if format != Format::F64 => {
+            format.nearest(*value)
+        }
+        (Operand::F64(value), _) => value.to_bits(),
+        (_, Type::Pred) => (operand.integer()? != 0).into(),
+        (_, Type::Float(format @ (Format::F32 | Format::F64))) => {
+            format.nearest(operand.integer()? as f64)
+        }
+        _ => operand.integer()? as u64,
+    })
 }

@@ -57,7 +57,7 @@ pub(super) fn load_or_store(d: &mut Decoder) -> Decoded<(Op, InstructionKind)> {
         Op::Store(Transfer { pointer, ty, semantics, registers })
     } else {
         let (registers, pointer) = (d.target_vector(count)?, d.pointer(space)?);
-        Op::Load(Transfer { pointer, ty, semantics, registers })
+        Op::Load(Transfer { pointer, ty, semantics, registers }, d.used_bytes())
     };
     if has_policy {
         d.source(Type::B64)?;

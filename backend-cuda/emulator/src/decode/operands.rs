@@ -1,8 +1,9 @@
 //! A cursor over one instruction's modifiers and operands.
 
 use super::Decoded;
+use super::data::literal_bits;
 use super::symbols::{Linker, Symbol};
-use crate::number::{Format, Rounding};
+use crate::number::Rounding;
 use crate::program::{Condition, Formula, Instruction, Op, Pointer, Preset, SINK, Slot};
 use crate::ptx::ast::{Operand, Statement};
 use crate::types::{Space, Type};
@@ -36,23 +37,6 @@ pub(super) fn formula<const N: usize>(
 
 pub(super) fn holds(value: u64, wanted: bool) -> bool {
     (value & 1 != 0) == wanted
-}
-
-/// The bits of a literal that is used as a value of type `ty`.
-pub(super) fn literal_bits(operand: &Operand, ty: Type) -> Option<u64> {
-    Some(match (operand, ty) {
-        (Operand::F32(value), Type::F64) => f64::from(*value).to_bits(),
-        (Operand::F32(value), _) => value.to_bits().into(),
-        (Operand::F64(value), Type::Float(format)) if format != Format::F64 => {
-            format.nearest(*value)
-        }
-        (Operand::F64(value), _) => value.to_bits(),
-        (_, Type::Pred) => (operand.integer()? != 0).into(),
-        (_, Type::Float(format @ (Format::F32 | Format::F64))) => {
-            format.nearest(operand.integer()? as f64)
-        }
-        _ => operand.integer()? as u64,
-    })
 }
 
 /// Modifiers.
@@ -158,6 +142,11 @@ impl<'l, 'a> Decoder<'l, 'a> {
 impl<'a> Decoder<'_, 'a> {
     pub fn scope(&self) -> usize {
         self.statement.scope
+    }
+
+    /// A bit for each byte of a load's data that the program uses.
+    pub fn used_bytes(&self) -> u32 {
+        self.statement.used_bytes
     }
 
     pub fn remaining(&self) -> &'a [Operand<'a>] {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::{Data, Decoded};
 use crate::error::ParseError;
+use crate::kernel::Parameter;
 use crate::memory::{CODE_WINDOW, SHARED_START};
-use crate::module::Parameter;
 use crate::program::{self, Place, Preset, Program, SINK, Slot};
 use crate::ptx::ast::{Function, Operand, Scope, Source, Variable};
 use crate::types::{Space, Type};

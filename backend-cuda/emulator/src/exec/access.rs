@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Machine, Run};
 use crate::error::Error;
-use crate::hazard::{Address, Hazard, HazardKind};
+use crate::hazard::{Hazard, HazardKind};
 use crate::memory::{Buffer, LOCAL_WINDOW, PARAM_WINDOW, Region, SHARED_WINDOW};
 use crate::program::{Op, Pointer, Program, Slot, Transfer};
 use crate::race::{Cause, Clock, Conflict, Event};
@@ -33,13 +33,23 @@ pub(super) struct Access {
     pub scope: Option<Scope>,
     pub non_coherent: bool,
     pub align: u64,
+    /// A bit for each byte of a span that the program uses. The others may hold anything, and race.
+    pub used_bytes: u32,
     /// Whether it shows in the counters.
     pub counted: bool,
 }
 
 impl Access {
     pub fn new(mode: Mode, clock: Clock, align: u64) -> Access {
-        Access { mode, clock, scope: None, non_coherent: false, align, counted: true }
+        Access {
+            mode,
+            clock,
+            scope: None,
+            non_coherent: false,
+            align,
+            used_bytes: u32::MAX,
+            counted: true,
+        }
     }
 
     pub fn uncounted(self) -> Access {
@@ -59,33 +69,41 @@ pub(super) struct Span {
     pub lane: usize,
 }
 
-/// A generic address as the kernel sees it.
-pub(super) fn reported(generic: u64) -> Address {
-    match Region::of(generic) {
-        Region::Global(_) => Address { space: Space::Global, address: generic },
-        window => Address { space: window.space(), address: generic & 0xffff_ffff },
-    }
-}
-
-/// The first unwritten byte of what the instruction at `pc` reads, leaving out the elements of a
-/// vector that go to registers which nothing reads. Compilers load three elements as four.
+/// The first unwritten byte in a `part` of what the instruction at `pc` reads from `start`, leaving
+/// out the elements of a vector that go to registers which nothing reads. Compilers load three
+/// elements as four.
 #[cold]
 fn first_unwritten_in_use(
     program: &Program,
     pc: usize,
     buffer: &Buffer,
-    range: Range<usize>,
+    start: usize,
+    part: Range<usize>,
 ) -> Option<usize> {
-    let Op::Load(Transfer { ty, registers, .. }) = &program.code[pc].op else {
-        return buffer.first_unwritten(range);
+    let Op::Load(Transfer { ty, registers, .. }, _) = &program.code[pc].op else {
+        return buffer.first_unwritten(part);
     };
     let is_read = |slot: &Slot| {
         program.code.iter().any(|instruction| instruction.reads.contains(slot))
             || program.returns(*slot)
     };
-    registers.iter().zip(range.step_by(ty.bytes())).find_map(|(slot, start)| {
-        let unwritten = buffer.first_unwritten(start..start + ty.bytes());
-        unwritten.filter(|_| registers.len() == 1 || is_read(slot))
+    let mut unwritten = part.filter(|&byte| buffer.first_unwritten(byte..byte + 1).is_some());
+    unwritten.find(|byte| registers.len() == 1 || is_read(&registers[(byte - start) / ty.bytes()]))
+}
+
+/// The runs of `range` whose bytes have their bits set in `used`.
+#[inline]
+fn used_parts(mut used: u32, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let start = range.start + used.trailing_zeros() as usize;
+        let end = match used {
+            0 => return None,
+            u32::MAX => range.end,
+            _ => range.end.min(start + (used >> used.trailing_zeros()).trailing_ones() as usize),
+        };
+        // Clears the lowest run of ones.
+        used &= (used | (used - 1)).wrapping_add(1);
+        (start < end).then_some(start..end)
     })
 }
 
@@ -232,24 +250,27 @@ impl Machine<'_, '_> {
             if span.address & (access.align - 1) != 0 {
                 return Err((span, Trouble::Misaligned));
             }
-            // Compilers widen loads of local memory over padding.
-            if access.mode != Mode::Write
-                && buffer.first_unwritten(range.clone()).is_some()
-                && !(region == Region::Local && buffer.any_written(range.clone()))
-                && let Some(offset) = first_unwritten_in_use(program, pc, buffer, range.clone())
-            {
-                unwritten.get_or_insert(Span { address: start + offset as u64, ..span });
+            for part in used_parts(access.used_bytes, range.clone()) {
+                // Compilers widen loads of local memory over padding.
+                if access.mode != Mode::Write
+                    && buffer.first_unwritten(part.clone()).is_some()
+                    && !(region == Region::Local && buffer.any_written(range.clone()))
+                    && let Some(offset) =
+                        first_unwritten_in_use(program, pc, buffer, range.start, part.clone())
+                {
+                    unwritten.get_or_insert(Span { address: start + offset as u64, ..span });
+                }
+                if writes {
+                    any_changed |= changed;
+                    buffer.mark_written(part.clone());
+                }
+                let recorded = match &mut recorder {
+                    Some(recorder) if writes => recorder.record(part, lanes, Some(changed)),
+                    Some(recorder) => recorder.record_reads(part, lanes),
+                    None => Ok(()),
+                };
+                recorded.map_err(|conflict| (span, Trouble::Conflict(conflict)))?;
             }
-            if writes {
-                any_changed |= changed;
-                buffer.mark_written(range.clone());
-            }
-            let recorded = match &mut recorder {
-                Some(recorder) if writes => recorder.record(range, lanes, Some(changed)),
-                Some(recorder) => recorder.record_reads(range, lanes),
-                None => Ok(()),
-            };
-            recorded.map_err(|conflict| (span, Trouble::Conflict(conflict)))?;
         }
         if writes && region != Region::Local {
             grid.progress += u64::from(any_changed);

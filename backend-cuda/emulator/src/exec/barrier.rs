@@ -1,47 +1,12 @@
-//! The sixteen barriers of a block.
+//! Runs `bar` and `barrier`. Warps gather at one of a block's sixteen barriers, which opens once
+//! the expected number has arrived or exited.
 
-use super::collective::Votes;
+use super::block::Gathering;
 use super::warp::State;
 use super::{Flow, Machine, Run};
 use crate::hazard::{HazardKind, Site};
 use crate::program::{Barrier, Op};
-use crate::race::View;
 use crate::types::lanes;
-
-/// A barrier that some warps have arrived at.
-#[derive(Default)]
-struct Gathering {
-    /// `None` for all warps that have not exited.
-    expected_warps: Option<u32>,
-    arrivals: u32,
-    waiters: u32,
-    /// What the warps that only arrived knew.
-    view: View,
-    votes: Votes,
-    /// The first arrival: its warp, lanes and instruction.
-    first: (usize, u32, usize),
-    /// Whether all threads of the block are to be at the same instruction: `__syncthreads()`.
-    is_uniform: bool,
-}
-
-pub(super) struct Barriers {
-    gatherings: [Option<Gathering>; 16],
-    warps: u32,
-    live_warps: u32,
-    /// For each warp that may leave its barrier, the votes cast there.
-    passes: Vec<Option<Votes>>,
-    /// A thread that stored something after its last barrier and then exited: its warp, lanes
-    /// and instruction. One that exits with nothing done is no fault.
-    absentee: Option<(usize, u32, usize)>,
-}
-
-impl Barriers {
-    pub fn new(warps: usize) -> Barriers {
-        let all = u32::MAX >> (32 - warps);
-        let (gatherings, passes) = (Default::default(), vec![None; warps]);
-        Barriers { gatherings, warps: all, live_warps: all, passes, absentee: None }
-    }
-}
 
 impl Machine<'_, '_> {
     fn site_of(&self, (warp, mask, pc): (usize, u32, usize)) -> Site {

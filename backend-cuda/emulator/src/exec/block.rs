@@ -1,17 +1,12 @@
-//! A running block.
+//! The state of a running block: its shared memory, its barriers, and what its threads know of each
+//! other's accesses.
 
 use std::collections::HashMap;
 
-use super::access::reported;
-use super::barrier::Barriers;
 use super::idle_reads::IdleReads;
-use super::mbarrier::Mbarrier;
-use super::warp::Warp;
-use super::{Grid, Machine, Run};
-use crate::hazard::{Address, Site};
 use crate::memory::Buffer;
-use crate::race::{Order, Release, Shadow};
-use crate::types::Space;
+use crate::program::VoteMode;
+use crate::race::{Event, Order, Release, Shadow, View};
 
 /// What the warps of a block share.
 pub(super) struct Block {
@@ -29,72 +24,77 @@ pub(super) struct Block {
     pub idle_reads: IdleReads,
 }
 
-pub(super) struct Resident {
-    block: Block,
-    warps: Vec<Warp>,
+/// A barrier that some warps have arrived at.
+#[derive(Default)]
+pub(super) struct Gathering {
+    /// `None` for all warps that have not exited.
+    pub expected_warps: Option<u32>,
+    pub arrivals: u32,
+    pub waiters: u32,
+    /// What the warps that only arrived knew.
+    pub view: View,
+    pub votes: Votes,
+    /// The first arrival: its warp, lanes and instruction.
+    pub first: (usize, u32, usize),
+    /// Whether all threads of the block are to be at the same instruction: `__syncthreads()`.
+    pub is_uniform: bool,
 }
 
-impl Resident {
-    pub fn new(grid: &mut Grid, index: u32) -> Resident {
-        let count = grid.launch.threads().div_ceil(32) as usize;
-        let shared_bytes = match u64::from(grid.launch.shared_bytes) {
-            0 => grid.program.static_shared_bytes,
-            dynamic => grid.program.dynamic_shared_offset + dynamic,
-        };
-        let block = Block {
-            index,
-            shared: Buffer::new(shared_bytes as usize),
-            shadow: Shadow::new(Space::Shared),
-            order: Order::new(index, count),
-            barriers: Barriers::new(count),
-            mbarriers: Vec::new(),
-            released: HashMap::new(),
-            wgmmas_issued: vec![0; count],
-            idle_reads: IdleReads::new(grid.program, count),
-        };
-        Resident { block, warps: (0..count).map(|warp| Warp::new(grid, index, warp)).collect() }
+pub(super) struct Barriers {
+    pub gatherings: [Option<Gathering>; 16],
+    pub warps: u32,
+    pub live_warps: u32,
+    /// For each warp that may leave its barrier, the votes cast there.
+    pub passes: Vec<Option<Votes>>,
+    /// A thread that stored something after its last barrier and then exited: its warp, lanes
+    /// and instruction. One that exits with nothing done is no fault.
+    pub absentee: Option<(usize, u32, usize)>,
+}
+
+impl Barriers {
+    pub fn new(warps: usize) -> Barriers {
+        let all = u32::MAX >> (32 - warps);
+        let (gatherings, passes) = (Default::default(), vec![None; warps]);
+        Barriers { gatherings, warps: all, live_warps: all, passes, absentee: None }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Votes {
+    ballot: u32,
+    ayes: u32,
+    voters: u32,
+}
+
+impl Votes {
+    pub fn add(&mut self, ayes: u32, voters: u32) {
+        self.ballot = ayes;
+        self.ayes += ayes.count_ones();
+        self.voters += voters.count_ones();
     }
 
-    /// Gives each warp a turn. Says whether any was still at work when its turn ended.
-    pub fn round(&mut self, grid: &mut Grid) -> Run<bool> {
-        let first = grid.random_below(self.warps.len() as u64).unwrap_or(0);
-        let (later, sooner) = self.warps.split_at_mut(first as usize);
-        let mut busy = false;
-        for warp in sooner.iter_mut().chain(later).filter(|warp| warp.live != 0) {
-            let length = grid.turn_length();
-            let turn =
-                Machine { grid, block: &mut self.block, warp, pc: 0, active: 0 }.turn(length);
-            // A race comes first, as it may be the cause of whatever else went wrong.
-            if let Some(race) = self.block.idle_reads.harmful() {
-                return Err(race.clone().into());
-            }
-            busy |= turn?;
+    pub fn result(self, mode: VoteMode) -> u64 {
+        match mode {
+            VoteMode::All => (self.ayes == self.voters).into(),
+            VoteMode::Any => (self.ayes > 0).into(),
+            VoteMode::Uniform => (self.ayes == 0 || self.ayes == self.voters).into(),
+            VoteMode::Ballot => self.ballot.into(),
+            VoteMode::Count => self.ayes.into(),
         }
-        Ok(busy)
     }
+}
 
-    pub fn is_finished(&self) -> bool {
-        self.warps.iter().all(|warp| warp.live == 0)
-    }
-
-    pub fn retire(self, grid: &mut Grid) {
-        grid.spare_registers.extend(self.warps.into_iter().map(|warp| warp.registers));
-    }
-
-    /// Whether a warp waits on global memory, which another block could change.
-    pub fn polls_memory(&self) -> bool {
-        let mut addresses = self.warps.iter().filter_map(|warp| warp.stalled?.address);
-        addresses.any(|address| reported(address).space == Space::Global)
-    }
-
-    /// Where each unfinished warp last had to wait, and on what address.
-    pub fn waits(&self, grid: &Grid) -> Vec<(Site, Option<Address>)> {
-        let unfinished = self.warps.iter().filter(|warp| warp.live != 0);
-        let waits = unfinished.filter_map(|warp| {
-            let stall = warp.stalled?;
-            let site = grid.site(self.block.index, warp.index, stall.lane, stall.pc);
-            Some((site, stall.address.map(reported)))
-        });
-        waits.collect()
-    }
+#[derive(Default)]
+pub(super) struct Mbarrier {
+    pub address: u64,
+    pub is_valid: bool,
+    pub expected: i64,
+    pub pending: i64,
+    pub bytes: i64,
+    pub phase: u32,
+    /// What the arrivals so far have released, and what those of the completed phases did.
+    pub gathered: View,
+    pub completed: View,
+    /// The last bulk load that signals it, and the lane that issued it.
+    pub last_load: Option<(Event, usize)>,
 }

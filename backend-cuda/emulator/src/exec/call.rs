@@ -1,41 +1,19 @@
 //! Calls of device functions, and of the two that the driver supplies.
 
 use super::access::Span;
-use super::warp::State;
+use super::warp::{Frame, State};
 use super::{Flow, Machine, Run, printf};
 use crate::hazard::HazardKind;
-use crate::memory::{Buffer, CODE_WINDOW};
+use crate::memory::{CODE_WINDOW, MAX_LOCAL_BYTES};
 use crate::number::from_bytes;
 use crate::program::{Call, Callee, Op, Place};
 use crate::types::lanes;
 
-pub(crate) const MAX_LOCAL_BYTES: u64 = 512 * 1024;
 const MAX_CALL_DEPTH: usize = 1024;
 const FRAME_ALIGN: usize = 256;
 const MAX_STRING_BYTES: usize = 1 << 16;
 /// Printing stops here, as it does when the driver's buffer is full.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
-
-/// One thread's local memory and calls.
-pub(super) struct Stack {
-    pub memory: Buffer,
-    frames: Vec<Frame>,
-}
-
-struct Frame {
-    call_pc: usize,
-    function: usize,
-    /// The size of local memory before the call.
-    caller_bytes: usize,
-    /// If the call is recursive, the registers of the function's previous activation.
-    saved: Vec<u64>,
-}
-
-impl Stack {
-    pub fn new(frame_bytes: u64) -> Stack {
-        Stack { memory: Buffer::new(frame_bytes as usize), frames: Vec::new() }
-    }
-}
 
 impl Machine<'_, '_> {
     fn fetch(&self, places: &[Place], lane: usize) -> Vec<Vec<u8>> {

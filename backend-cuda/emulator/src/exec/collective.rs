@@ -1,35 +1,11 @@
 //! Instructions that exchange values within a warp, and the meeting of its divergent threads.
 
+use super::block::Votes;
 use super::warp::{Path, State};
 use super::{Flow, Machine, Run};
 use crate::hazard::HazardKind;
-use crate::program::{Collective, Op, ShuffleMode, Slot, VoteMode};
+use crate::program::{Collective, Op, ShuffleMode, Slot};
 use crate::types::{Lanes, lanes, lanes_where};
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Votes {
-    ballot: u32,
-    ayes: u32,
-    voters: u32,
-}
-
-impl Votes {
-    pub fn add(&mut self, ayes: u32, voters: u32) {
-        self.ballot = ayes;
-        self.ayes += ayes.count_ones();
-        self.voters += voters.count_ones();
-    }
-
-    pub fn result(self, mode: VoteMode) -> u64 {
-        match mode {
-            VoteMode::All => (self.ayes == self.voters).into(),
-            VoteMode::Any => (self.ayes > 0).into(),
-            VoteMode::Uniform => (self.ayes == 0 || self.ayes == self.voters).into(),
-            VoteMode::Ballot => self.ballot.into(),
-            VoteMode::Count => self.ayes.into(),
-        }
-    }
-}
 
 /// The lane that `lane` reads from, if it is in range.
 fn shuffle_source(mode: ShuffleMode, lane: usize, operand: u64, clamp: u64) -> Option<usize> {

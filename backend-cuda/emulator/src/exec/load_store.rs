@@ -20,8 +20,9 @@ impl Machine<'_, '_> {
         Ok((access, self.spans(transfer.pointer, self.active, size)?))
     }
 
-    pub fn load(&mut self, transfer: &Transfer) -> Run<Flow> {
+    pub fn load(&mut self, transfer: &Transfer, used_bytes: u32) -> Run<Flow> {
         let (access, spans) = self.plan(transfer, Mode::Read)?;
+        let access = Access { used_bytes, ..access };
         let (size, width) = (transfer.ty.bytes(), transfer.ty.width());
         self.touch(access, &spans, |i, registers, bytes| {
             let (lane, slots) = (spans[i].lane % 32, transfer.registers.iter());

@@ -1,11 +1,11 @@
 //! The interpreter's loop: one warp's turn.
 
-use super::access::reported;
 use super::block::Block;
 use super::warp::{Path, Stall, State, Warp};
 use super::{Grid, Run};
 use crate::error::Error;
 use crate::hazard::{Hazard, HazardKind, Site};
+use crate::memory::reported;
 use crate::program::{Op, Slot};
 use crate::types::{Lanes, lane_groups};
 
@@ -103,7 +103,7 @@ impl Machine<'_, '_> {
                 self.set(*target, &[self.grid.launch.budget - self.grid.budget; 32])
             }
             Op::ActiveMask(target) => self.set(*target, &[active.into(); 32]),
-            Op::Load(transfer) => return self.load(transfer),
+            Op::Load(transfer, used_bytes) => return self.load(transfer, *used_bytes),
             Op::Store(transfer) => self.store(transfer)?,
             Op::Atomic { transfer, operands, combine } => {
                 return self.atomic(transfer, operands, combine);

@@ -1,30 +1,16 @@
 //! `mbarrier` objects. Their state is kept beside shared memory, as their bits are opaque.
 
 use super::access::{Access, Mode, Span};
+use super::block::Mbarrier;
 use super::{Flow, Machine, Run};
 use crate::hazard::HazardKind;
 use crate::number::to_bytes;
 use crate::program::{MbarrierOp, Pointer, Slot};
-use crate::race::{Clock, Event, View};
+use crate::race::Clock;
 use crate::types::{Scope, lane_groups, lanes};
 
 /// Counts of arrivals and of bytes have 20 bits.
 const MAX_COUNT: i64 = (1 << 20) - 1;
-
-#[derive(Default)]
-pub(super) struct Mbarrier {
-    address: u64,
-    is_valid: bool,
-    expected: i64,
-    pending: i64,
-    bytes: i64,
-    phase: u32,
-    /// What the arrivals so far have released, and what those of the completed phases did.
-    gathered: View,
-    completed: View,
-    /// The last bulk load that signals it, and the lane that issued it.
-    last_load: Option<(Event, usize)>,
-}
 
 impl Machine<'_, '_> {
     pub fn mbarrier(&mut self, pointer: Pointer, op: &MbarrierOp) -> Run<Flow> {

@@ -1,5 +1,8 @@
-//! Runs a decoded kernel: a [`Grid`] gives turns to blocks, a block to its warps, and a
-//! [`Machine`] runs one warp's turn.
+//! Runs a decoded kernel.
+//!
+//! The state is in `grid`, `block` and `warp`. The `scheduler` gives turns to blocks and their
+//! warps, and a [`Machine`] runs one warp's turn. The other files each give the machine one family
+//! of instructions, and all of them reach memory through `access`.
 
 mod access;
 mod barrier;
@@ -14,13 +17,11 @@ mod machine;
 mod mbarrier;
 mod mma;
 mod printf;
+mod scheduler;
 mod warp;
 mod wgmma;
 
-pub(crate) use call::MAX_LOCAL_BYTES;
 pub(crate) use grid::{Grid, Variables};
 use machine::{Flow, Machine};
 
-use crate::error::Error;
-
-type Run<T> = Result<T, Error>;
+use crate::error::Run;

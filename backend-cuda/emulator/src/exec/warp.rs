@@ -1,11 +1,9 @@
 //! A warp's own state: registers, and the paths that its divergent threads are on.
 
 use super::Grid;
-use super::call::Stack;
 use super::grid::coordinates;
-use super::wgmma::Claims;
-use crate::memory::SHARED_START;
-use crate::program::{Condition, Preset, Slot};
+use crate::memory::{Buffer, SHARED_START};
+use crate::program::{Condition, Preset, Program, Slot};
 use crate::race::Event;
 use crate::types::{Lanes, lanes, lanes_where};
 
@@ -147,4 +145,64 @@ fn initial_value(grid: &Grid, preset: Preset, block: u32, warp: u32) -> Lanes {
         }
     };
     [uniform; 32]
+}
+
+/// One thread's local memory and calls.
+pub(super) struct Stack {
+    pub memory: Buffer,
+    pub frames: Vec<Frame>,
+}
+
+/// A call that has yet to return.
+pub(super) struct Frame {
+    pub call_pc: usize,
+    pub function: usize,
+    /// The size of local memory before the call.
+    pub caller_bytes: usize,
+    /// If the call is recursive, the registers of the function's previous activation.
+    pub saved: Vec<u64>,
+}
+
+impl Stack {
+    pub fn new(frame_bytes: u64) -> Stack {
+        Stack { memory: Buffer::new(frame_bytes as usize), frames: Vec::new() }
+    }
+}
+
+/// What has last happened to a register.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Claim {
+    /// The number and the instruction of the last `wgmma` that used it. Numbers start at 1.
+    pub wgmma: u32,
+    pub pc: usize,
+    pub is_accumulator: bool,
+    /// If an ordinary instruction wrote it: the number of the first fence that covers the write.
+    pub needs_fence: u32,
+}
+
+/// The claims that a warp's `wgmma`s have on its registers.
+#[derive(Default)]
+pub(super) struct Claims {
+    pub registers: Vec<Claim>,
+    pub completed: u32,
+    pub fences: u32,
+    /// True from a fence to the next commit. Compilers sink register writes into that stretch,
+    /// and the assembler lifts them out again.
+    pub in_batch: bool,
+}
+
+impl Claims {
+    pub fn new(program: &Program) -> Claims {
+        let unused = Claim { needs_fence: 1, ..Claim::default() };
+        let count = if program.uses_wgmma { program.slots } else { 0 };
+        Claims { registers: vec![unused; count], ..Claims::default() }
+    }
+
+    pub fn in_flight(&self, slot: Slot) -> Option<Claim> {
+        Some(self.registers[slot]).filter(|claim| claim.wgmma > self.completed)
+    }
+
+    pub fn unfinished_result(&self, slots: &[Slot]) -> Option<Claim> {
+        slots.iter().find_map(|&slot| self.in_flight(slot).filter(|claim| claim.is_accumulator))
+    }
 }

@@ -3,52 +3,15 @@
 
 use super::access::{Access, Mode, Span};
 use super::mma::{Matrix, Role, decode};
+use super::warp::Claim;
 use super::{Flow, Machine, Run};
 use crate::counters::InstructionKind;
 use crate::hazard::{Hazard, HazardKind};
 use crate::memory::SHARED_WINDOW;
 use crate::number::from_bytes;
-use crate::program::{Instruction, LeftOperand, Op, Program, Queue, SharedMatrix, Slot, Wgmma};
+use crate::program::{Instruction, LeftOperand, Op, Queue, SharedMatrix, Slot, Wgmma};
 use crate::race::Clock;
 use crate::tensor_map::Swizzle;
-
-/// What has last happened to a register.
-#[derive(Clone, Copy, Default)]
-struct Claim {
-    /// The number and the instruction of the last `wgmma` that used it. Numbers start at 1.
-    wgmma: u32,
-    pc: usize,
-    is_accumulator: bool,
-    /// If an ordinary instruction wrote it: the number of the first fence that covers the write.
-    needs_fence: u32,
-}
-
-/// The claims that a warp's `wgmma`s have on its registers.
-#[derive(Default)]
-pub(super) struct Claims {
-    registers: Vec<Claim>,
-    completed: u32,
-    fences: u32,
-    /// True from a fence to the next commit. Compilers sink register writes into that stretch,
-    /// and the assembler lifts them out again.
-    in_batch: bool,
-}
-
-impl Claims {
-    pub fn new(program: &Program) -> Claims {
-        let unused = Claim { needs_fence: 1, ..Claim::default() };
-        let count = if program.uses_wgmma { program.slots } else { 0 };
-        Claims { registers: vec![unused; count], ..Claims::default() }
-    }
-
-    fn in_flight(&self, slot: Slot) -> Option<Claim> {
-        Some(self.registers[slot]).filter(|claim| claim.wgmma > self.completed)
-    }
-
-    fn unfinished_result(&self, slots: &[Slot]) -> Option<Claim> {
-        slots.iter().find_map(|&slot| self.in_flight(slot).filter(|claim| claim.is_accumulator))
-    }
-}
 
 /// A matrix descriptor, decoded.
 struct Layout {

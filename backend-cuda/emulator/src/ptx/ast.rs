@@ -68,6 +68,8 @@ pub(crate) struct Statement<'a> {
     pub origin: Option<Origin>,
     /// The predicate, and the value under which the instruction runs.
     pub guard: Option<(&'a str, bool)>,
+    /// From `.pragma "used_bytes_mask"`, or else all ones.
+    pub used_bytes: u32,
     pub opcode: &'a str,
     pub operands: Vec<Operand<'a>>,
 }

@@ -15,7 +15,7 @@ const PRECEDENCE: [&str; 6] = ["|", "^", "&", "<>", "+-", "*/"];
 impl<'a> Parser<'a> {
     pub(super) fn body(&mut self, function: &mut Function<'a>) -> Parsed<()> {
         self.expect('{')?;
-        let (mut scope, mut origin) = (0, None);
+        let (mut scope, mut origin, mut used_bytes) = (0, None, None);
         let mut outermost = HashMap::new();
         loop {
             match self.peek() {
@@ -33,7 +33,7 @@ impl<'a> Parser<'a> {
                 }
                 Token::Punct(';') => self.advance(),
                 Token::Directive("loc") => origin = self.origin(&mut outermost)?.or(origin),
-                Token::Directive("pragma") => self.skip_past(';')?,
+                Token::Directive("pragma") => used_bytes = self.pragma()?.or(used_bytes),
                 Token::Directive("file") => {
                     self.advance();
                     self.file()?;
@@ -43,10 +43,26 @@ impl<'a> Parser<'a> {
                         declare(&mut function.scopes[scope], variable)?;
                     }
                 }
-                Token::Word(_) | Token::Punct('@') => self.statement(function, scope, origin)?,
+                Token::Word(_) | Token::Punct('@') => {
+                    self.statement(function, scope, origin, used_bytes.take().unwrap_or(u32::MAX))?
+                }
                 _ => return self.expected("an instruction or `}`"),
             }
         }
+    }
+
+    /// A `.pragma`. Only `used_bytes_mask` matters, and gives its mask for the load that follows.
+    fn pragma(&mut self) -> Parsed<Option<u32>> {
+        self.advance();
+        let mask = match self.peek() {
+            Token::Text(text) => text.strip_prefix("used_bytes_mask").map(str::trim),
+            _ => None,
+        };
+        let mask = match mask.map(|text| u32::try_from(integer_value(text)?).ok()) {
+            Some(None) => return self.fail("`used_bytes_mask` needs a mask of 32 bits"),
+            mask => mask.flatten(),
+        };
+        self.skip_past(';').map(|()| mask)
     }
 
     /// A `.loc`. Line 0 marks code that belongs to no line, and gives `None`.
@@ -75,6 +91,7 @@ impl<'a> Parser<'a> {
         function: &mut Function<'a>,
         scope: usize,
         origin: Option<Origin>,
+        used_bytes: u32,
     ) -> Parsed<()> {
         let line = self.line();
         let mut guard = None;
@@ -91,7 +108,7 @@ impl<'a> Parser<'a> {
             operands = self.separated(|parser| parser.operand(0))?;
         }
         self.expect(';')?;
-        function.body.push(Statement { line, scope, origin, guard, opcode, operands });
+        function.body.push(Statement { line, scope, origin, guard, used_bytes, opcode, operands });
         Ok(())
     }
 

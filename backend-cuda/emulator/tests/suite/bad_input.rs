@@ -130,11 +130,11 @@ fn device_memory_checks_its_bounds_and_knows_what_was_written() {
     let (a, b) = (device.alloc(70).unwrap(), device.upload(&[9; 30]).unwrap());
     assert_eq!(device.alloc(1), Err(Error::OutOfMemory { requested: 1, available: 0 }));
     device.write(a + 62, &[1, 2, 3]).unwrap();
-    device.copy(b + 1, a + 61, 5).unwrap();
-    let mut copy = [0; 7];
-    device.read(b, &mut copy).unwrap();
-    assert_eq!(copy, [9, 0xff, 1, 2, 3, 0xff, 9]);
-    assert_eq!(device.first_unwritten(b + 2, 10), Ok(Some(b + 5)));
+    let mut copy = [0; 5];
+    device.read(a + 61, &mut copy).unwrap();
+    assert_eq!(copy, [0xff, 1, 2, 3, 0xff]);
+    assert_eq!(device.first_unwritten(a + 62, 8), Ok(Some(a + 65)));
+    assert_eq!(device.first_unwritten(b, 30), Ok(None));
     assert!(device.write(a + 69, &[0; 2]).is_err() && device.read(a - 1, &mut copy).is_err());
     assert!(device.free(a + 1).is_err() && device.free(a).is_ok() && device.free(a).is_err());
     assert!(device.read(a, &mut copy).is_err());

@@ -247,6 +247,29 @@ fn reads_of_what_nothing_wrote() {
     assert_eq!((hazard.kind, hazard.address.unwrap().address), (UnwrittenRead, x + 7));
 }
 
+/// NVRTC loads a row of seven bytes as eight, and says so in a pragma.
+#[test]
+fn bytes_that_a_widened_load_does_not_use_are_not_checked() {
+    let load = |mask: u32, before: &str| {
+        block(&format!(
+            r#"char* row = (char*)s + 8 * T;
+            for (int i = 0; i < 8; i++) if (i != 2 && i != 7) ((volatile char*)row)[i] = i;
+            {before}
+            u32 low, high;
+            ASM(".pragma \"used_bytes_mask {mask:#x}\"; ld.shared.v2.u32 {{%0, %1}}, [%2];"
+                : "=r"(low), "=r"(high) : "r"(SHARED(row)));
+            x[T] = low ^ high;"#
+        ))
+    };
+    clean(load(0x7b, ""));
+    for (mask, byte) in [(0x7f, 2), (0xfb, 7)] {
+        assert_eq!(expect(UnwrittenRead, load(mask, "")).address.unwrap().address % 8, byte);
+    }
+    let neighbour_writes = "((volatile char*)s)[8 * (T ^ 32) + 7] = 1;";
+    clean(load(0x7b, neighbour_writes));
+    expect(Race, load(0xfb, neighbour_writes));
+}
+
 #[test]
 fn stray_and_misaligned_addresses() {
     let past = expect(OutOfBounds, block("x[65 + T] = 0;"));
