@@ -13,6 +13,11 @@ pub enum Runner {
     Device(Box<dyn Device>),
 }
 
+/// A case's name and its function.
+pub(crate) type Listed = (&'static str, fn(&Runner) -> crate::Outcome);
+/// The `CASES` of several modules.
+pub(crate) type Group = &'static [&'static [&'static [Listed]]];
+
 /// Every runner that needs nothing but this processor.
 pub fn runners() -> Vec<Runner> {
     let mut all = vec![Runner::Reference];

@@ -1,4 +1,5 @@
-//! What can be passed to a kernel.
+//! Turns what a user passes to a kernel into an `Argument`, which holds a scalar's bits, or a
+//! tensor's address and layout together with its borrow.
 
 use std::marker::PhantomData;
 
@@ -6,8 +7,7 @@ use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dim, Dimension, IxDyn};
 use tilewright_ir::limits::MAX_RANK;
 use tilewright_ir::{Arg, DType, TensorDesc};
 
-use super::device::Home;
-use super::{DeviceTensor, DeviceView, DeviceViewMut};
+use super::memory::Home;
 use crate::Element;
 use crate::language::Raw;
 
@@ -61,6 +61,11 @@ impl<'a> Argument<'a> {
         Self { arg, home: Some(home), writable: false, borrow: PhantomData }
     }
 
+    /// The same tensor, which the caller has borrowed exclusively.
+    pub(super) fn into_output(self) -> Self {
+        Self { writable: true, ..self }
+    }
+
     fn array<T: Element>(first: *const T, shape: &[usize], strides: &[isize]) -> Self {
         Self::tensor(first.expose_provenance() as u64, T::DTYPE, shape, |axis| strides[axis], None)
     }
@@ -79,10 +84,12 @@ pub trait Writable: Readable {
     fn write(&mut self) -> Argument<'_>;
 }
 
-/// What a kernel's `&Tensor` takes: an ndarray array or view, a [`DeviceTensor`], or a view of one.
+/// What a kernel's `&Tensor` takes: an ndarray array or view, a
+/// [`DeviceTensor`](crate::DeviceTensor), or a view of one.
 pub trait Input<T, const RANK: usize>: Readable<Element = T, Shape: HasRank<RANK>> {}
 
-/// What a kernel's `&mut Tensor` takes: a mutable ndarray array or view, a [`DeviceTensor`], or a view of one.
+/// What a kernel's `&mut Tensor` takes: a mutable ndarray array or view, a
+/// [`DeviceTensor`](crate::DeviceTensor), or a view of one.
 pub trait Output<T, const RANK: usize>: Input<T, RANK> + Writable {}
 
 impl<A, T, const RANK: usize> Input<T, RANK> for A where
@@ -111,7 +118,7 @@ impl<T: Element, D: Dimension> Readable for ArrayRef<T, D> {
 impl<T: Element, D: Dimension> Writable for ArrayRef<T, D> {
     fn write(&mut self) -> Argument<'_> {
         let first = self.as_mut_ptr();
-        Argument { writable: true, ..Argument::array(first, self.shape(), self.strides()) }
+        Argument::array(first, self.shape(), self.strides()).into_output()
     }
 }
 
@@ -128,36 +135,6 @@ impl<T: Element, S: DataMut<Elem = T>, D: Dimension> Writable for ArrayBase<S, D
     /// Dereferencing gives a shared array its own copy first.
     fn write(&mut self) -> Argument<'_> {
         <ArrayRef<T, D>>::write(self)
-    }
-}
-
-impl<T: Element, D: Dimension> Readable for DeviceTensor<T, D> {
-    type Element = T;
-    type Shape = D;
-
-    fn read(&self) -> Argument<'_> {
-        self.as_argument()
-    }
-}
-
-impl<T: Element, D: Dimension> Writable for DeviceTensor<T, D> {
-    fn write(&mut self) -> Argument<'_> {
-        Argument { writable: true, ..self.as_argument() }
-    }
-}
-
-impl<T: Element, D: Dimension, const MUTABLE: bool> Readable for DeviceView<'_, T, D, MUTABLE> {
-    type Element = T;
-    type Shape = D;
-
-    fn read(&self) -> Argument<'_> {
-        self.as_argument()
-    }
-}
-
-impl<T: Element, D: Dimension> Writable for DeviceViewMut<'_, T, D> {
-    fn write(&mut self) -> Argument<'_> {
-        Argument { writable: true, ..self.as_argument() }
     }
 }
 

@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use tilewright_cpu::runtime::{Code, InstructionSet, NoRoom, run_graph};
-use tilewright_ir::Division;
-use tilewright_ir::Piece;
+use tilewright_ir::{Division, Piece};
 
-use super::device::{Allocation, Device, Home, Runtime, Sealed};
-use super::graph::{Fused, Task};
+use super::device::{Device, Fused, Runtime, Sealed};
+use super::graph::Task;
 use super::host_memory::HostAllocation;
+use super::memory::{Allocation, Home};
 use super::program::Call;
 use crate::{Error, Target};
 

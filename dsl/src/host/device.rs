@@ -1,14 +1,15 @@
-//! What every device provides.
+//! The traits that a device implements. Users see `Device`; behind it, `Runtime` allocates memory,
+//! runs a call, and fuses the calls of a graph.
 
-use std::borrow::Cow;
 use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use tilewright_ir::Piece;
 
-use super::graph::{Fused, Task};
+use super::Argument;
+use super::graph::Task;
+use super::memory::{Allocation, Home};
 use super::program::Call;
 use crate::{Error, Target};
 
@@ -52,6 +53,21 @@ pub trait Runtime {
     /// Runs a launch that has passed its checks. Arrays of the host are up to date on return.
     fn run(&self, call: &Call<'_>) -> Result<(), Error>;
 
+    /// Runs a graph's task as a launch of its own.
+    ///
+    /// # Safety
+    ///
+    /// Its tensors must be borrowed, the outputs exclusively, and live at this device's home.
+    unsafe fn run_alone(&self, task: &Task) -> Result<(), Error> {
+        // A GPU that lacks NVRTC has no code for the kernel that clears.
+        if let Some(bytes) = task.cleared_bytes() {
+            // SAFETY: the caller's promise. The bytes between the rows are of the same temporary.
+            return unsafe { self.zero(bytes) };
+        }
+        let arguments = task.args.iter().map(|&arg| Argument::recorded(arg, self.home()));
+        self.run(&Call { arguments: &arguments.collect::<Vec<_>>(), ..task.call() })
+    }
+
     /// How to cut a graph's call into pieces.
     fn division(&self, _task: &Task) -> tilewright_ir::Division {
         tilewright_ir::Division { pieces: 32, sizes: None, taper: 0 }
@@ -61,52 +77,24 @@ pub trait Runtime {
     fn fuse(&self, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error>;
 }
 
-/// A run of bytes in a device's memory, freed when it is dropped.
-pub trait Allocation: Send + Sync {
-    fn address(&self) -> u64;
-
-    /// Replaces all of its bytes.
-    fn write(&mut self, bytes: &[u8]) -> Result<(), Error>;
-
-    /// Copies out all of its bytes, once earlier launches have finished.
-    fn read(&self, bytes: &mut [u8]) -> Result<(), Error>;
-}
-
-/// The memory that a device tensor lives in. Only devices with that home may use the tensor.
-#[derive(Clone, Debug)]
-pub struct Home {
-    pub(super) identity: u64,
-    /// As messages call the device.
-    pub(super) name: Cow<'static, str>,
-    /// For a view of one of cudarc's buffers.
-    #[cfg(feature = "cudarc")]
-    pub(super) notice: Option<super::cuda::Notice>,
-}
-
-impl Home {
-    /// The home that every [`Cpu`](crate::Cpu) shares.
-    pub(super) const CPU: Self = Self::with(0, Cow::Borrowed("Cpu"));
-
-    /// A home that is no other device's.
-    pub(super) fn new(name: String) -> Self {
-        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
-        Self::with(NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed), name.into())
+/// What one kind of device makes of a graph.
+pub trait Fused: Send {
+    /// False if each call is a launch of its own.
+    fn is_one_launch(&self) -> bool {
+        true
     }
 
-    const fn with(identity: u64, name: Cow<'static, str>) -> Self {
-        Self {
-            identity,
-            name,
-            #[cfg(feature = "cudarc")]
-            notice: None,
-        }
+    /// Takes the new scalars of the task at `place`, whose grid and schedule are as they were.
+    /// False if it must be made again.
+    fn update(&mut self, _place: usize, _task: &Task) -> bool {
+        true
     }
-}
 
-impl PartialEq for Home {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity == other.identity
-    }
+    /// # Safety
+    ///
+    /// These are the tasks and the pieces that it was made from. Their tensors must be borrowed, the
+    /// outputs exclusively, and live at its device's home.
+    unsafe fn run(&mut self, tasks: &[Task], pieces: &[Piece]) -> Result<(), Error>;
 }
 
 macro_rules! pointers {

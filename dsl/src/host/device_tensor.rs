@@ -5,8 +5,9 @@ use std::marker::PhantomData;
 
 use ndarray::{Array, ArrayRef, Dimension, IntoDimension};
 
-use super::device::{Allocation, Home};
-use super::{Argument, Device};
+use super::Device;
+use super::argument::{Argument, Readable, Writable};
+use super::memory::{Allocation, Home};
 use crate::{Element, Error};
 
 /// A row-major tensor in a device's memory. Only that device can launch kernels on it.
@@ -127,16 +128,26 @@ impl<T: Element, D: Dimension> DeviceTensor<T, D> {
     pub fn address(&self) -> u64 {
         self.memory.address()
     }
-
-    /// The whole tensor as an input.
-    pub(super) fn as_argument(&self) -> Argument<'_> {
-        let stride = |axis: usize| self.shape()[axis + 1..].iter().product::<usize>() as isize;
-        Argument::tensor(self.memory.address(), T::DTYPE, self.shape(), stride, Some(&self.home))
-    }
 }
 
 impl<T: Element, D: Dimension> fmt::Debug for DeviceTensor<T, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DeviceTensor({}, {:?}, on {})", T::DTYPE, self.shape(), self.home.name)
+    }
+}
+
+impl<T: Element, D: Dimension> Readable for DeviceTensor<T, D> {
+    type Element = T;
+    type Shape = D;
+
+    fn read(&self) -> Argument<'_> {
+        let stride = |axis: usize| self.shape()[axis + 1..].iter().product::<usize>() as isize;
+        Argument::tensor(self.memory.address(), T::DTYPE, self.shape(), stride, Some(&self.home))
+    }
+}
+
+impl<T: Element, D: Dimension> Writable for DeviceTensor<T, D> {
+    fn write(&mut self) -> Argument<'_> {
+        Self::read(self).into_output()
     }
 }

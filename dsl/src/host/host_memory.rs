@@ -4,7 +4,7 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use super::device::Allocation;
+use super::memory::Allocation;
 use crate::Error;
 
 /// A cache line, so that no vector load of an aligned row is split.

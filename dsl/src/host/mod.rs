@@ -1,4 +1,8 @@
-//! Devices, their memory, and the way from a call to a launch.
+//! The host's side of a kernel: the devices, their memory, and the way from a call to a launch.
+//!
+//! The function that `#[kernel]` generates wraps each of its arguments in an `Argument`, and hands
+//! them to the kernel's `Program`. That checks them in `launch`, and gives the device a `Call` to
+//! run.
 
 mod argument;
 mod cpu;
@@ -8,6 +12,8 @@ mod device;
 mod device_tensor;
 mod graph;
 mod host_memory;
+mod launch;
+mod memory;
 mod program;
 mod reference;
 mod sim;

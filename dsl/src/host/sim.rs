@@ -8,9 +8,10 @@ use tilewright_ir::{Definition, Launch, Piece};
 use tilewright_model::Problem;
 use tilewright_schedule::Scheduled;
 
-use super::device::{Allocation, Device, Home, Runtime, Sealed};
-use super::graph::{Fused, Task, latest_first};
+use super::device::{Device, Fused, Runtime, Sealed};
+use super::graph::{Task, latest_first};
 use super::host_memory::HostAllocation;
+use super::memory::{Allocation, Home};
 use super::program::Call;
 use crate::{Error, Profile, Target};
 

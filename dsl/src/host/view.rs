@@ -6,8 +6,9 @@ use std::ops::{Bound, RangeBounds};
 
 use ndarray::{Dimension, IntoDimension};
 
-use super::device::Home;
-use super::{Argument, DeviceTensor};
+use super::DeviceTensor;
+use super::argument::{Argument, Readable, Writable};
+use super::memory::Home;
 use crate::{Element, Error};
 
 /// A borrowed part of a [`DeviceTensor`], which a kernel can read. With `MUTABLE` it can write it.
@@ -206,11 +207,6 @@ impl<'a, T: Element, D: Dimension, const MUTABLE: bool> DeviceView<'a, T, D, MUT
             message: format!("cannot view a tensor with shape {:?} so: {reason}", self.shape()),
         }
     }
-
-    pub(super) fn as_argument(&self) -> Argument<'_> {
-        let stride = |axis: usize| self.strides[axis] as isize;
-        Argument::tensor(self.address, T::DTYPE, self.shape(), stride, Some(&self.home))
-    }
 }
 
 impl<T: Element, D: Dimension> DeviceViewMut<'_, T, D> {
@@ -229,5 +225,21 @@ impl<T: Element, D: Dimension> Clone for DeviceView<'_, T, D> {
 impl<T: Element, D: Dimension, const MUTABLE: bool> fmt::Debug for DeviceView<'_, T, D, MUTABLE> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DeviceView({}, {:?}, on {})", T::DTYPE, self.shape(), self.home.name)
+    }
+}
+
+impl<T: Element, D: Dimension, const MUTABLE: bool> Readable for DeviceView<'_, T, D, MUTABLE> {
+    type Element = T;
+    type Shape = D;
+
+    fn read(&self) -> Argument<'_> {
+        let stride = |axis: usize| self.strides[axis] as isize;
+        Argument::tensor(self.address, T::DTYPE, self.shape(), stride, Some(&self.home))
+    }
+}
+
+impl<T: Element, D: Dimension> Writable for DeviceViewMut<'_, T, D> {
+    fn write(&mut self) -> Argument<'_> {
+        Self::read(self).into_output()
     }
 }

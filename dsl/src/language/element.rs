@@ -10,6 +10,8 @@ use tilewright_cpu::scalar::{self, Scalar, bf16, f16, raw};
 use tilewright_ir::{DType, MapOp};
 
 use super::Tile;
+use super::closed::Closed;
+use super::heap::Variable;
 
 pub(super) mod sealed {
     /// An element or a `usize`, as bits. It has no padding, and all zeros is one of its values.
@@ -20,6 +22,8 @@ pub(super) mod sealed {
     }
 }
 use sealed::Raw;
+
+impl<T: Raw> Variable for T {}
 
 /// What a tensor or tile may hold: `f32 f64 f16 bf16 i8 u8 i32 u32 i64 bool`.
 pub trait Element: Raw + PartialOrd + Default + Debug + Display + Send + Sync {
@@ -82,6 +86,8 @@ pub trait Integer:
 
 /// A whole number: an integer element or a `usize`.
 pub trait Whole: Raw {}
+
+impl<I: Whole> Closed for I {}
 
 /// The same bits that `as i64` gives.
 pub(super) fn position_of<I: Whole>(value: I) -> i64 {

@@ -8,8 +8,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::TileAxis;
 use super::dense::Dense;
-use super::{Position, Raw, Tile, TileAxis};
 
 #[derive(Default)]
 struct Heap {
@@ -73,21 +73,8 @@ pub trait Variable {
     }
 }
 
-impl<T: Raw> Variable for T {}
 impl Variable for () {}
 impl Variable for TileAxis {}
-
-impl<T> Variable for Tile<T> {
-    fn holds(&self, tile: u64) -> bool {
-        self.number() == tile
-    }
-}
-
-impl Variable for Position {
-    fn holds(&self, tile: u64) -> bool {
-        self.index().holds(tile)
-    }
-}
 
 macro_rules! tuple_variables {
     () => {};

@@ -1,10 +1,74 @@
-//! What a tensor is indexed with.
+//! What a tensor is indexed with: integers, axes, integer tiles, and the positions that arithmetic
+//! on those gives.
+
+use std::fmt;
 
 use tilewright_ir::DType;
 
 use super::dense::Dense;
 use super::element::position_of;
-use super::{Integer, Position, Tile, TileAxis, Whole, tuples};
+use super::heap::Variable;
+use super::{Integer, Tile, TileAxis, Whole, tuples};
+
+impl TileAxis {
+    /// Its positions, as a tile with this one axis.
+    pub fn index(self) -> Tile<i64> {
+        Tile::new(self.positions())
+    }
+}
+
+/// A signed index for each element of some axes, such as `w * 2 + r - 1`.
+#[derive(Clone, Copy)]
+pub struct Position(Tile<i64>);
+
+impl Position {
+    pub(super) fn of(coordinate: impl Coordinate) -> Self {
+        Self(Tile::new(coordinate.positions()))
+    }
+
+    /// Its values, as a tile.
+    pub fn index(self) -> Tile<i64> {
+        self.0
+    }
+}
+
+impl fmt::Debug for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+macro_rules! bounded {
+    ($($type:ty),*) => {$(
+        impl $type {
+            /// The lesser of the two, at each element.
+            #[must_use]
+            pub fn min(self, other: impl Coordinate) -> Position {
+                Position(Position::of(self).0.min(Position::of(other).0))
+            }
+
+            /// The greater of the two, at each element.
+            #[must_use]
+            pub fn max(self, other: impl Coordinate) -> Position {
+                Position(Position::of(self).0.max(Position::of(other).0))
+            }
+        }
+    )*};
+}
+
+bounded!(TileAxis, Position);
+
+impl Variable for Position {
+    fn holds(&self, tile: u64) -> bool {
+        self.index().holds(tile)
+    }
+}
 
 /// An index into one axis of a tensor: an integer, an axis, a position or an integer tile.
 #[diagnostic::on_unimplemented(
@@ -24,7 +88,8 @@ impl<I: Whole> Coordinate for I {
 
 impl Coordinate for TileAxis {
     fn positions(self) -> Dense {
-        Self::positions(self)
+        let values = (0..self.len()).map(|offset| (self.first() + offset as i64) as u64).collect();
+        Dense { axes: vec![self], values }
     }
 }
 

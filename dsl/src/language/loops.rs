@@ -1,4 +1,5 @@
-//! `tiles` and `blocks`.
+//! `tiles`, `whole` and `blocks`, as `reference` runs them: plain iterators over small, odd tile
+//! sizes.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -49,6 +50,12 @@ pub fn tiles(positions: impl Positions) -> Tiles {
     Tiles { number: heap::fresh_number(), rest: positions.range(), size: None }
 }
 
+/// An axis over all of `0..extent`, which needs a bound that is known at compile time.
+pub fn whole(extent: impl Whole) -> TileAxis {
+    let len = usize::try_from(position_of(extent)).unwrap_or(0);
+    TileAxis::new(heap::fresh_number(), 0, len)
+}
+
 /// The loop that [`tiles`] gives.
 #[derive(Clone, Debug)]
 pub struct Tiles {
@@ -56,6 +63,9 @@ pub struct Tiles {
     rest: Range<i64>,
     size: Option<usize>,
 }
+
+impl Closed for Tiles {}
+impl<I: Whole> Closed for Range<I> {}
 
 impl Tiles {
     /// Takes the size that `reference_with` was given for the loop called `name`.

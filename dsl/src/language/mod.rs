@@ -9,18 +9,20 @@ mod element;
 pub(crate) mod heap;
 mod index;
 mod loops;
+mod methods;
 mod operators;
 mod tensor;
 mod tile;
 
-pub use axis::{Axes, Position, TileAxis, whole};
+pub use axis::{Axes, TileAxis};
 pub(crate) use element::sealed::Raw;
 pub use element::{Bits, Element, Float, Integer, Number, Whole};
-pub use index::{Coordinate, Index};
+pub use index::{Coordinate, Index, Position};
 pub(crate) use loops::set_tile_sizes;
-pub use loops::{Grid, GridAxis, Positions, Tiles, blocks, tiles};
+pub use loops::{Grid, GridAxis, Positions, Tiles, blocks, tiles, whole};
+pub use methods::{IntegerSums, Operand, full};
 pub use tensor::Tensor;
-pub use tile::{IntegerSums, Operand, Tile, full};
+pub use tile::Tile;
 
 /// Invokes `$each` for tuples of 1 to 6, with each field's type parameter and number.
 macro_rules! tuples {
@@ -40,11 +42,6 @@ mod closed {
     pub trait Closed {}
 
     impl Closed for () {}
-    impl Closed for super::TileAxis {}
-    impl Closed for super::Tiles {}
-    impl<T> Closed for super::Tile<T> {}
-    impl<I: super::Whole> Closed for I {}
-    impl<I: super::Whole> Closed for std::ops::Range<I> {}
 
     macro_rules! closed_tuple {
         ($count:literal: $($type:ident $field:tt),*) => {

@@ -12,9 +12,7 @@ use tilewright::ndarray::ArrayD;
 use tilewright::{Cpu, InstructionSet};
 
 use crate::cases::{Case, Launch};
-use crate::peers::Peers;
-
-type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+use crate::peers::{Fallible, Peers};
 
 /// The least speed over the best peer: of each case with no schedule, and of the geometric mean.
 const UNSCHEDULED_GOAL: f64 = 0.7;

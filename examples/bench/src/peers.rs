@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tilewright::ndarray::ArrayD;
 
-use crate::Fallible;
+pub type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Speaks the protocol that `peers.py` describes.
 pub struct Peers {

@@ -1,26 +1,24 @@
-//! A process that uses the card, from outside and from within.
+//! Starts a child process that uses the card, and stops it if it hangs.
 //!
 //! It answers through files, since a pipe would tie the supervisor to a process that may never die.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
-use tilewright::Cuda;
 use tilewright_cuda::nvrtc::PATH_VARIABLE;
 use tilewright_tests::Outcome;
 
 use crate::options::Options;
-use crate::{machine, plan};
 
 /// The files of a mailbox. The first is made once the card is open.
-const OPENED: &str = "opened";
-const ANSWER: &str = "answer";
+pub const OPENED: &str = "opened";
+pub const ANSWER: &str = "answer";
 const OUTPUT: &str = "output";
 
 pub const POLL: Duration = Duration::from_millis(10);
@@ -140,22 +138,4 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.process.kill().ok();
     }
-}
-
-/// The whole life of a child.
-pub fn serve(options: &Options, mailbox: &Path) -> Outcome {
-    // A hung kernel must not hold the card after the supervisor is gone.
-    #[cfg(target_os = "linux")]
-    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    let send = |answer: Answer| Ok(fs::write(mailbox.join(ANSWER), serde_json::to_vec(&answer)?)?);
-    let gpu = match Cuda::new(options.gpu) {
-        Ok(gpu) => gpu,
-        Err(error) => return send(Answer::NoCard(error.to_string())),
-    };
-    fs::write(mailbox.join(OPENED), "")?;
-    let Some(name) = &options.case else { return send(machine::examine(options, &gpu)) };
-    let cases = plan::chosen(options)?;
-    let case = cases.iter().find(|it| it.name == *name).ok_or("there is no such case")?;
-    let outcome = (case.run)(&gpu).and_then(|remark| Ok(gpu.synchronize().map(|()| remark)?));
-    send(outcome.map_or_else(|why| Answer::Failed(why.to_string()), Answer::Passed))
 }

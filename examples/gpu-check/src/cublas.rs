@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::ptr;
 
 use libloading::Library;
-use tilewright::DeviceTensor;
 use tilewright::ndarray::Ix2;
+use tilewright::{DeviceTensor, Float, f16};
 use tilewright_tests::Outcome;
 
 use crate::driver::Context;
 use crate::places;
-use crate::products::Factor;
 
 /// Newest first. Version 13 does not start on a card before sm_75.
 const NAMES: [&str; 2] = if cfg!(windows) {
@@ -31,6 +30,28 @@ type Gemm = unsafe extern "C" fn(
     *const f32, u64, c_int, c_int, u64, c_int, c_int, // alpha, then a and b with type and stride
     *const f32, u64, c_int, c_int, c_int, c_int, // beta, c, the compute type and the algorithm
 ) -> c_int;
+
+/// An element type of the products that are compared with cuBLAS's.
+pub trait Factor: Float + Into<f64> {
+    /// Its `cudaDataType`.
+    const CUDA_TYPE: c_int;
+    /// The error allowed in a sum, for each square root of its number of terms.
+    const TOLERANCE: f64;
+    /// Our speed over cuBLAS's, on an H100.
+    const GOAL: Option<f64>;
+}
+
+impl Factor for f32 {
+    const CUDA_TYPE: c_int = 0;
+    const TOLERANCE: f64 = 2e-5;
+    const GOAL: Option<f64> = None;
+}
+
+impl Factor for f16 {
+    const CUDA_TYPE: c_int = 2;
+    const TOLERANCE: f64 = 4e-3;
+    const GOAL: Option<f64> = Some(0.9);
+}
 
 /// A cuBLAS handle in one GPU's primary context.
 pub struct Cublas<'a> {

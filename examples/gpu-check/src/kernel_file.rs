@@ -7,9 +7,8 @@ use tilewright::Cuda;
 use tilewright_cuda::device::Gpu;
 use tilewright_tests::Outcome;
 
-use crate::machine;
 use crate::options::{KernelFile, Options};
-use crate::timing::duration;
+use crate::timing::{duration, is_emulated};
 
 pub fn name(KernelFile { file, kernel, set }: &KernelFile) -> String {
     let with = if set.is_empty() { String::new() } else { format!(" with {}", set.join(",")) };
@@ -24,7 +23,7 @@ pub fn check(options: &Options, file: &KernelFile) -> Outcome {
 pub fn time(options: &Options, file: &KernelFile, gpu: &Cuda) -> Outcome<String> {
     with_timer(options, file, |timer| {
         let (seconds, is_compared) = timer.measure()?;
-        let measured = Some(seconds).filter(|_| !machine::is_emulated(gpu.card()));
+        let measured = Some(seconds).filter(|_| !is_emulated(gpu.card()));
         let unchecked = if is_compared { "" } else { "; too large to check its results" };
         Ok(describe(measured, timer.predicted) + unchecked)
     })

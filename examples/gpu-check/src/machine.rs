@@ -13,6 +13,7 @@ use crate::attention::Triton;
 use crate::child::{Answer, Launcher};
 use crate::driver::Context;
 use crate::options::{Command, Options};
+use crate::timing::is_emulated;
 use crate::{kernel_file, places};
 
 /// The lines that head the report. This leaves the `launcher` with an NVRTC that works.
@@ -45,10 +46,6 @@ pub fn examine(options: &Options, gpu: &Cuda) -> Answer {
         Ok(()) => Answer::Passed(describe(gpu, nvrtc)),
         Err(why) => Answer::Failed(why.to_string()),
     }
-}
-
-pub fn is_emulated(card: &Card) -> bool {
-    card.name.starts_with("Emulated")
 }
 
 /// Those of `--triton`, or else any in the bundle that suit the card.

@@ -17,6 +17,7 @@ mod products;
 mod report;
 mod risks;
 mod rows;
+mod serve;
 mod supervisor;
 mod timing;
 
@@ -36,7 +37,7 @@ const UNFINISHED: u8 = 3;
 fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.mailbox {
-        Some(mailbox) => child::serve(&options, mailbox).map(|()| ExitCode::SUCCESS),
+        Some(mailbox) => serve::serve(&options, mailbox).map(|()| ExitCode::SUCCESS),
         None => run(&options),
     };
     outcome.unwrap_or_else(|error| {

@@ -7,7 +7,7 @@ use tilewright_tests::{Outcome, Runner, cases};
 
 use crate::driver::Context;
 use crate::options::{Command, Options, count};
-use crate::timing::Comparison;
+use crate::timing::{Comparison, is_emulated};
 use crate::{attention, decoding, kernel_file, machine, products, risks, rows};
 
 /// Gives what the report should say beside "ok".
@@ -51,7 +51,7 @@ fn timed(options: &Options) -> Vec<Case<'_>> {
     ) -> Case<'a> {
         let run = move |gpu: &Cuda| {
             let comparison = measure(gpu, &Context::enter(options.gpu)?)?;
-            Ok(comparison.describe(machine::is_emulated(gpu.card())))
+            Ok(comparison.describe(is_emulated(gpu.card())))
         };
         Case { name: format!("speed::{name}"), is_timed: true, run: Box::new(run) }
     }

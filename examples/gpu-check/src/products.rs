@@ -1,39 +1,15 @@
 //! Times the example matmul and cuBLAS's on the same inputs, and checks both results.
 
-use std::ffi::c_int;
-
 use tilewright::ndarray::Array2;
 use tilewright::prelude::*;
 use tilewright_kernels::matmul;
 use tilewright_tests::Outcome;
 
-use crate::cublas::Cublas;
+use crate::cublas::{Cublas, Factor};
 use crate::driver::Context;
 use crate::timing::{Batch, Comparison, Seconds, Work, expect, launches, random, time_in_turn};
 
 const CHECKED_ELEMENTS: usize = 256;
-
-/// An element type of the products.
-pub trait Factor: Float + Into<f64> {
-    /// Its `cudaDataType`.
-    const CUDA_TYPE: c_int;
-    /// The error allowed in a sum, for each square root of its number of terms.
-    const TOLERANCE: f64;
-    /// Our speed over cuBLAS's, on an H100.
-    const GOAL: Option<f64>;
-}
-
-impl Factor for f32 {
-    const CUDA_TYPE: c_int = 0;
-    const TOLERANCE: f64 = 2e-5;
-    const GOAL: Option<f64> = None;
-}
-
-impl Factor for f16 {
-    const CUDA_TYPE: c_int = 2;
-    const TOLERANCE: f64 = 4e-3;
-    const GOAL: Option<f64> = Some(0.9);
-}
 
 pub fn measure<T: Factor>(gpu: &Cuda, context: &Context, size: usize) -> Outcome<Comparison> {
     let cublas = Cublas::open(context);

@@ -53,6 +53,10 @@ impl Comparison {
     }
 }
 
+pub fn is_emulated(card: &tilewright::Card) -> bool {
+    card.name.starts_with("Emulated")
+}
+
 pub fn duration(seconds: f64) -> String {
     match seconds < 1e-3 {
         true => format!("{:.2} µs", seconds * 1e6),

@@ -9,14 +9,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use rows::Row;
-use sass::{Assembled, Tools};
+use sass::{Assembled, Result, Tools};
 use serde::Deserialize;
 use tilewright_cuda::Path;
 use tilewright_emulator::Counters;
 use tilewright_emulator::case::Case;
 use tilewright_ir::Target;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Our main loop may have this many times Triton's instructions on one row.
 const MOST_ON_A_ROW: f64 = 1.1;

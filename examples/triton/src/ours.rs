@@ -11,8 +11,8 @@ use tilewright_ir::{Arg, Binding, DType, Target, TensorDesc};
 use tilewright_schedule::{alternatives, check_written};
 use tilewright_syntax::SourceFile;
 
-use crate::Result;
 use crate::rows::Row;
+use crate::sass::Result;
 
 /// The error that Triton's cases may have, in the 2-norm.
 const TOLERANCE: f64 = 1e-3;

@@ -8,7 +8,7 @@ use std::process::Command;
 use serde::Deserialize;
 use tilewright_cuda::nvrtc::{Compiled, Resources};
 
-use crate::Result;
+pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// NVIDIA's programs, as Triton ships them.
 #[derive(Deserialize)]

@@ -1,12 +1,13 @@
 //! The list of cases.
 
 use crate::data::IS_BRIEF;
+use crate::runner::Listed;
 use crate::{Outcome, Runner};
 
 /// Defines `CASES` from this module's functions. With `<..>`, one case is made for each type.
 macro_rules! list_cases {
     ($($case:ident $(<$($type:ident),*>)?),* $(,)?) => {
-        pub(super) const CASES: &[&[crate::cases::Listed]] =
+        pub(super) const CASES: &[&[crate::runner::Listed]] =
             &[$(list_cases!(@one $case $($($type)*)?)),*];
     };
     (@one $case:ident) => { &[(stringify!($case), $case)] };
@@ -18,10 +19,6 @@ macro_rules! list_cases {
 mod examples;
 mod language;
 mod pitfalls;
-
-type Listed = (&'static str, fn(&Runner) -> Outcome);
-/// The `CASES` of several modules.
-type Group = &'static [&'static [&'static [Listed]]];
 
 /// What a case's results are compared with.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,16 +1,15 @@
-//! The helpers, `const`s and `use`s of a `#[kernel] mod`.
+//! Reads the signatures of the helpers and `const`s of a `#[kernel] mod`, and its `use`s.
 
 use std::collections::HashMap;
 
 use syn::{Ident, Item};
-use tilewright_ir::limits::MAX_NESTING;
+use tilewright_ir::limits::MAX_TUPLE_SIZE;
 
-use super::path::Imports;
-use super::{Checker, Role, Shared, small_enough, unsupported};
+use super::imports::Imports;
+use super::unsupported;
 use crate::launch_expr::Consts;
 use crate::signature::refuse_qualifiers;
 use crate::spans::{Tokens, name_of, refuse};
-use crate::tree::Function;
 use crate::types::{Generic, Inference, Ty};
 use crate::written_types::{read_generics, read_type};
 
@@ -37,10 +36,10 @@ pub(super) struct Helper<'a> {
     pub generics: Vec<Generic>,
     pub params: Vec<(&'a syn::Pat, Ty)>,
     pub result: Ty,
-    body: Body<'a>,
+    pub body: Body<'a>,
 }
 
-enum Body<'a> {
+pub(super) enum Body<'a> {
     Block(&'a syn::Block),
     Value(&'a syn::Expr),
 }
@@ -82,31 +81,6 @@ impl<'a> Module<'a> {
             Some(_) => Err(refuse(ident, format!("`{ident}` is defined twice"), "rename one")),
         }
     }
-
-    /// Checks every helper and `const`, in the order that calls name them by.
-    pub fn check(&self, shared: &mut Shared) -> syn::Result<Vec<Function>> {
-        let (mut functions, mut calls) = (Vec::new(), Vec::new());
-        for helper in &self.helpers {
-            let mut checker = Checker::new(self, None, helper.generics.clone(), shared);
-            let mut params = Vec::new();
-            for (pattern, ty) in &helper.params {
-                params.push(checker.pattern(pattern, ty, Role::Fixed)?);
-            }
-            let body = match helper.body {
-                Body::Block(block) => checker.block(block)?,
-                Body::Value(value) => checker.expr(value)?,
-            };
-            let what = format!("the value of `{}`", helper.ident);
-            checker.expect(body.last_part(), &helper.result, &what)?;
-            calls.push(std::mem::take(&mut checker.calls));
-            functions.push(checker.finish(name_of(helper.ident), params, body));
-        }
-        let mut graph = CallGraph { module: self, calls: &calls, heights: HashMap::new() };
-        for index in 0..calls.len() {
-            graph.height(&mut vec![index])?;
-        }
-        Ok(functions)
-    }
 }
 
 impl<'a> Helper<'a> {
@@ -139,41 +113,11 @@ impl<'a> Helper<'a> {
     }
 }
 
-struct CallGraph<'a> {
-    module: &'a Module<'a>,
-    calls: &'a [Vec<(usize, Tokens)>],
-    heights: HashMap<usize, usize>,
-}
-
-impl CallGraph<'_> {
-    /// The length of the longest chain of calls from the last helper on `path`.
-    fn height(&mut self, path: &mut Vec<usize>) -> syn::Result<usize> {
-        let caller = path[path.len() - 1];
-        if let Some(&height) = self.heights.get(&caller) {
-            return Ok(height);
-        }
-        let mut height = 1;
-        for &(callee, at) in &self.calls[caller] {
-            if let Some(start) = path.iter().position(|&earlier| earlier == callee) {
-                let cycle = path[start..].iter().chain([&callee]);
-                let names: Vec<_> =
-                    cycle.map(|&i| self.module.helpers[i].ident.to_string()).collect();
-                return Err(at.refuse(
-                    format!("a kernel cannot use recursion: {}", names.join(" -> ")),
-                    "helpers and `const`s are inlined; write a `for` loop",
-                ));
-            }
-            if path.len() < MAX_NESTING {
-                path.push(callee);
-                height = height.max(1 + self.height(path)?);
-                path.pop();
-            }
-            if path.len() >= MAX_NESTING || height > MAX_NESTING {
-                let message = format!("helpers call one another more than {MAX_NESTING} deep");
-                return Err(at.refuse(message, "merge some of them"));
-            }
-        }
-        self.heights.insert(caller, height);
-        Ok(height)
+/// Tuples of tuples could otherwise double in size with each line.
+pub(super) fn small_enough(ty: &Ty, at: Tokens) -> syn::Result<()> {
+    if ty.size() <= MAX_TUPLE_SIZE + 1 {
+        return Ok(());
     }
+    let message = format!("this tuple has more than {MAX_TUPLE_SIZE} parts in all");
+    Err(at.refuse(message, "use several variables, or a tile"))
 }

@@ -1,8 +1,14 @@
 //! Resolves names and infers types as rustc would, once for all variants.
+//!
+//! The macro runs before rustc knows any type, so it must infer them itself. A `Checker` walks one
+//! function's syntax, and gives a typed `tree`. Each of the other files teaches it one kind of
+//! expression.
 
 mod call;
 mod control;
 mod format;
+mod helpers;
+mod imports;
 mod items;
 mod method;
 mod operator;
@@ -15,11 +21,11 @@ mod unsupported;
 use std::collections::HashMap;
 
 use syn::Ident;
-use tilewright_ir::limits::MAX_TUPLE_SIZE;
 use tilewright_ir::{DType, Id, ParamId};
 
+use self::imports::Imports;
 pub(crate) use self::items::Module;
-use self::path::Imports;
+use self::items::small_enough;
 use crate::annotate::Annotations;
 use crate::constants::Constant;
 use crate::signature::Header;
@@ -346,15 +352,6 @@ fn unbracketed(mut expr: &syn::Expr) -> &syn::Expr {
         expr = inner;
     }
     expr
-}
-
-/// Tuples of tuples could otherwise double in size with each line.
-fn small_enough(ty: &Ty, at: Tokens) -> syn::Result<()> {
-    if ty.size() <= MAX_TUPLE_SIZE + 1 {
-        return Ok(());
-    }
-    let message = format!("this tuple has more than {MAX_TUPLE_SIZE} parts in all");
-    Err(at.refuse(message, "use several variables, or a tile"))
 }
 
 fn suffix_type(suffix: &str, fallback: DType, at: Tokens) -> syn::Result<DType> {

@@ -28,6 +28,7 @@ pub(super) type Tile = Rc<Vec<Word>>;
 pub(super) type Tiling = Arena<AxisId, i64>;
 
 /// What a run leaves.
+#[derive(Clone)]
 pub(super) struct Outcome {
     /// One for each parameter.
     pub tensors: Arena<ParamId, Tensor>,

@@ -23,6 +23,7 @@ pub(super) struct Written {
     pub is_contested: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Tensor {
     pub dtype: DType,
     pub shape: Vec<i64>,

@@ -26,10 +26,6 @@ mod sources;
 
 use tilewright_ir::{Binding, Definition, Diagnostic, Variant};
 
-/// The work that the search may do for all the variants of a kernel. One step is about one
-/// operation on one element. The macro is built without optimisation, and each takes some 20 ns.
-const STEPS: u64 = 1_500_000;
-
 /// Checks each variant of a kernel that has passed its other proofs.
 pub(crate) fn check(definition: &Definition) -> Result<(), Diagnostic> {
     let mut distinct: Vec<&Variant> = Vec::new();
@@ -38,7 +34,7 @@ pub(crate) fn check(definition: &Definition) -> Result<(), Diagnostic> {
             distinct.push(variant);
         }
     }
-    let mut left = STEPS;
+    let mut left = search::STEPS;
     for (place, variant) in distinct.iter().enumerate() {
         let leaks = proof::leaks(&variant.kernel);
         if leaks.is_empty() {

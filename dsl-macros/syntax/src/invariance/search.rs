@@ -21,6 +21,9 @@ use super::interpreter::{Outcome, Tiling, run};
 use super::proof::{Leak, axis_of};
 use super::seeds::Seeds;
 
+/// The work that the search may do for all the variants of a kernel. One step is about one
+/// operation on one element. The macro is built without optimisation, and each takes some 20 ns.
+pub(super) const STEPS: u64 = 1_500_000;
 /// The launches that are tried for each doubtful name, if the steps last.
 const ROUNDS: usize = 26;
 /// How many of them are sketches.
@@ -29,7 +32,7 @@ const SKETCHES: usize = 24;
 const STEPS_TO_CONFIRM: u64 = 40_000_000;
 /// A loop with more positions than this is not run in tiles of 1, 2 or 3.
 const SHORT: i64 = 16;
-/// A run of more steps may get only one other, so that one has the most tiles.
+/// A run of fewer steps leaves room for several more.
 const CHEAP: u64 = 100_000;
 
 /// Two runs of one launch, whose tile sizes differ for one name.
@@ -50,6 +53,15 @@ enum Coverage {
     All,
     Few,
     Fewest,
+}
+
+/// The smaller tiles that a baseline is compared with.
+#[derive(Clone, Copy, PartialEq)]
+enum Tiles {
+    /// About two to a loop, of which the last is short.
+    Ragged,
+    /// As many as the steps allow. At one element each, they have no ragged edge.
+    Finest,
 }
 
 /// What one round is after.
@@ -171,9 +183,13 @@ impl<'a> Search<'a> {
 
     fn try_launch(&mut self, launch: &Arguments, aim: Aim) -> Option<Counterexample> {
         let baseline = self.baseline(launch, aim)?;
-        // One element to a tile is the other extreme, but cannot show a ragged edge.
-        for is_ragged in [false, true] {
-            let tiling = self.smaller_tiles(&baseline, aim, is_ragged != (baseline.cost < CHEAP));
+        // A costly launch may get only one try, and the finest tiles show the most.
+        let tries = match baseline.cost < CHEAP {
+            true => [Tiles::Ragged, Tiles::Finest],
+            false => [Tiles::Finest, Tiles::Ragged],
+        };
+        for tiles in tries {
+            let tiling = self.smaller_tiles(&baseline, aim, tiles);
             let outcome = self.run(&baseline.arguments, &tiling, 0.0, self.steps)?;
             if !mismatches([&baseline.outcome, &outcome], launch.contents).is_empty()
                 && let Some(found) = self.narrow(&baseline, &tiling)
@@ -287,8 +303,8 @@ impl<'a> Search<'a> {
         windows
     }
 
-    fn smaller_tiles(&mut self, baseline: &Baseline, aim: Aim, is_ragged: bool) -> Tiling {
-        let mut tiling = baseline.tiling.clone();
+    fn smaller_tiles(&mut self, baseline: &Baseline, aim: Aim, tiles: Tiles) -> Tiling {
+        let (mut tiling, is_ragged) = (baseline.tiling.clone(), tiles == Tiles::Ragged);
         for (place, doubt) in self.doubts.iter().enumerate() {
             let span =
                 doubt.axes.iter().map(|&axis| baseline.outcome.spans[axis]).max().unwrap_or(0);
@@ -325,9 +341,9 @@ impl<'a> Search<'a> {
     /// Goes from the baseline's sizes to `other` one name at a time, until the result changes by
     /// more than rounding could change it. These runs may overdraw the steps.
     fn narrow(&mut self, baseline: &Baseline, other: &Tiling) -> Option<Counterexample> {
-        let (arguments, most) = (&baseline.arguments, super::STEPS.max(4 * baseline.cost));
+        let (arguments, most) = (&baseline.arguments, STEPS.max(4 * baseline.cost));
         let mut tiling = baseline.tiling.clone();
-        let mut before = self.run(arguments, &tiling, 0.0, most)?;
+        let mut before = baseline.outcome.clone();
         for place in 0..self.doubts.len() {
             let (name, axes) = (self.doubts[place].name, self.doubts[place].axes.clone());
             if tiling[axes[0]] == other[axes[0]] {

@@ -1,6 +1,7 @@
-//! Adds nodes to a kernel.
+//! Appends nodes to the kernel that is being lowered, and keeps what the proofs will later need of
+//! them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tilewright_ir::limits::MAX_NODES;
 use tilewright_ir::prove::Claims;
@@ -9,11 +10,31 @@ use tilewright_ir::{
     Op, Operands, Pos, Type, ValueId,
 };
 
-use super::{Counted, Lowered, Val};
+use super::{Lowered, Val};
 use crate::constants::integer;
 
 /// The name of an axis that no variable holds.
 const UNNAMED: &str = "_";
+
+/// Which loops of a variant count from 0, as `ranges` explains. Each has a number, in the order of
+/// lowering.
+#[derive(Default)]
+pub(crate) struct Counted {
+    pub(super) chosen: HashSet<usize>,
+    /// The loops lowered so far.
+    pub(super) met: usize,
+    /// The number of each loop that could count, and does not.
+    pub(super) candidates: HashMap<NodeId, usize>,
+}
+
+impl Counted {
+    /// The choice for another lowering, if any of the loops `beyond` is to change.
+    pub fn with(mut self, beyond: &[NodeId]) -> Option<Self> {
+        let before = self.chosen.len();
+        self.chosen.extend(beyond.iter().filter_map(|node| self.candidates.get(node)));
+        (self.chosen.len() > before).then(|| Self { chosen: self.chosen, ..Self::default() })
+    }
+}
 
 pub(super) struct Builder {
     pub kernel: Kernel,

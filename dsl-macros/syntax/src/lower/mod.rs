@@ -7,76 +7,22 @@ mod grid;
 mod math;
 mod ranges;
 mod tile;
+mod value;
 
 use tilewright_ir::limits::{MAX_INLINED_EXPRESSIONS, MAX_NESTING, MAX_OPERATORS};
 use tilewright_ir::prove::Claims;
-use tilewright_ir::{AxisId, DType, Diagnostic, Kernel, MapOp, Op, Pos, Signature, Type, ValueId};
+use tilewright_ir::{DType, Diagnostic, Kernel, MapOp, Op, Pos, Signature, Type, ValueId};
 
 use self::builder::Builder;
-pub(crate) use self::ranges::Counted;
+pub(crate) use self::builder::Counted;
+use self::value::{Lowered, Val};
 use crate::constants::Constant;
 use crate::spans::Spans;
 use crate::tree::{Expr, ExprKind, Function, Operation, Pattern, Place};
 use crate::types::{Elem, Ty, concrete};
 
-type Lowered<T> = Result<T, Diagnostic>;
-
 /// How deep expressions may lie within one another once helpers are inlined.
 const MAX_DEPTH: usize = MAX_OPERATORS + 2 * MAX_NESTING;
-
-/// What an expression gives.
-#[derive(Clone, Debug, PartialEq)]
-enum Val {
-    /// A scalar, a tile or a position.
-    Data(ValueId),
-    Axis(AxisId),
-    Tuple(Vec<Val>),
-}
-
-impl Val {
-    /// Also stands for a tensor, which its type identifies.
-    const UNIT: Self = Self::Tuple(Vec::new());
-
-    fn data(&self) -> ValueId {
-        match self {
-            Self::Data(value) => *value,
-            _ => unreachable!("the checker found a scalar or a tile"),
-        }
-    }
-
-    fn axis(&self) -> AxisId {
-        match self {
-            Self::Axis(axis) => *axis,
-            _ => unreachable!("the checker found an axis"),
-        }
-    }
-
-    /// The parts of a tuple, or else itself.
-    fn parts(&self) -> &[Self] {
-        match self {
-            Self::Tuple(parts) => parts,
-            single => std::slice::from_ref(single),
-        }
-    }
-
-    /// The IR values in it, in order.
-    fn values(&self) -> Vec<ValueId> {
-        match self {
-            Self::Data(value) => vec![*value],
-            Self::Axis(_) => Vec::new(),
-            Self::Tuple(parts) => parts.iter().flat_map(Self::values).collect(),
-        }
-    }
-
-    /// The same shape, with its IR values taken from `values`.
-    fn refilled(&self, values: &mut impl Iterator<Item = ValueId>) -> Self {
-        match self {
-            Self::Data(old) => Self::Data(values.next().unwrap_or(*old)),
-            Self::Axis(axis) => Self::Axis(*axis),
-            Self::Tuple(parts) => Self::Tuple(parts.iter().map(|it| it.refilled(values)).collect()),
-        }
-    }
-}
 
 /// One call of a function.
 struct Frame<'a> {

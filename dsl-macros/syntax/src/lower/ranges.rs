@@ -3,33 +3,12 @@
 //! A loop is first lowered over its own positions, which suits the analyses best. If the proofs
 //! cannot show that those fit, the variant is lowered again, and that loop counts from 0.
 
-use std::collections::{HashMap, HashSet};
-
 use tilewright_ir::limits::MAX_NESTING;
 use tilewright_ir::prove::WrittenRange;
 use tilewright_ir::{DType, Diagnostic, Literal, MapOp, NodeId, Op, ValueId};
 
 use super::Lowered;
 use super::builder::Builder;
-
-/// Which loops of a variant count from 0. Each has a number, in the order of lowering.
-#[derive(Default)]
-pub(crate) struct Counted {
-    chosen: HashSet<usize>,
-    /// The loops lowered so far.
-    met: usize,
-    /// The number of each loop that could count, and does not.
-    candidates: HashMap<NodeId, usize>,
-}
-
-impl Counted {
-    /// The choice for another lowering, if any of the loops `beyond` is to change.
-    pub fn with(mut self, beyond: &[NodeId]) -> Option<Self> {
-        let before = self.chosen.len();
-        self.chosen.extend(beyond.iter().filter_map(|node| self.candidates.get(node)));
-        (self.chosen.len() > before).then(|| Self { chosen: self.chosen, ..Self::default() })
-    }
-}
 
 /// What a loop of the IR covers.
 pub(super) struct Bounds {

@@ -10,7 +10,7 @@ use tilewright_cuda::device::{Gpu, Owner, Stream};
 
 use super::Cuda;
 use super::reports::failure;
-use crate::host::device::Home;
+use crate::host::memory::Home;
 use crate::{DeviceView, DeviceViewMut, Element, Error};
 
 /// `CU_STREAM_PER_THREAD`, which names another stream on each thread.

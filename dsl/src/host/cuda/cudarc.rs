@@ -12,16 +12,8 @@ use ndarray::{Dimension, StrideShape};
 use super::Cuda;
 use super::reports::failure;
 use crate::host::Argument;
+use crate::host::memory::Notice;
 use crate::{DeviceView, DeviceViewMut, Element, Error};
-
-/// How cudarc must learn of a launch on one of its buffers.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::host) enum Notice {
-    /// By this `CUevent`, which lives as long as the buffer.
-    Record(usize),
-    /// The launch must have ended.
-    Wait,
-}
 
 impl Cuda {
     /// A device that queues its launches on a stream of cudarc's, in order with your cuBLAS and NCCL

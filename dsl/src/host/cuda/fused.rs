@@ -1,4 +1,5 @@
-//! A graph on a GPU.
+//! Runs a graph on a GPU: as one kernel if NVRTC is there to compile it, and otherwise as a launch
+//! for each call.
 
 use tilewright_cuda::device::{DeviceError, Graph, GraphLaunch};
 use tilewright_ir::Piece;
@@ -6,7 +7,8 @@ use tilewright_ir::Piece;
 use super::Cuda;
 use super::reports::{failure, launch_failure, print};
 use crate::Error;
-use crate::host::graph::{Fused, Task};
+use crate::host::device::{Fused, Runtime};
+use crate::host::graph::Task;
 
 /// One kernel for all of `tasks`. Only NVRTC can make that, so without it each is a launch.
 pub(super) fn fuse(gpu: &Cuda, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {
@@ -27,7 +29,7 @@ impl Fused for Separate {
 
     unsafe fn run(&mut self, tasks: &[Task], _: &[Piece]) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        tasks.iter().try_for_each(|task| unsafe { task.run_alone(&self.0) })
+        tasks.iter().try_for_each(|task| unsafe { self.0.run_alone(task) })
     }
 }
 

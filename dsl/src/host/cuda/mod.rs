@@ -5,24 +5,19 @@ mod borrowed;
 mod cudarc;
 mod fused;
 mod reports;
+mod runtime;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use tilewright_cuda::device::{
-    Buffer, Card, Counters, DEFAULT_BUDGET, DeviceError, Gpu, Job, Operand, Stream,
-};
+use tilewright_cuda::device::{Card, Counters, DEFAULT_BUDGET, Gpu, Stream};
 use tilewright_cuda::precompiled::Precompiled;
-use tilewright_ir::Piece;
 
-#[cfg(feature = "cudarc")]
-pub(super) use self::cudarc::Notice;
-use self::reports::{failure, launch_failure, print};
-use super::device::{Allocation, Device, Home, Runtime, Sealed};
-use super::graph::{Fused, Task};
-use super::program::{Call, Program};
+use self::reports::failure;
+use super::Program;
+use super::memory::Home;
 use crate::{Error, Target};
 
 /// An NVIDIA GPU, or an emulation of one that runs the same PTX and finds its races.
@@ -168,84 +163,5 @@ impl Cuda {
 impl fmt::Debug for Cuda {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.home.name)
-    }
-}
-
-impl Device for Cuda {}
-
-impl Sealed for Cuda {
-    fn runtime(&self) -> &dyn Runtime {
-        self
-    }
-}
-
-impl Runtime for Cuda {
-    fn schedule_target(&self) -> Target {
-        self.stream.gpu().target()
-    }
-
-    fn home(&self) -> &Home {
-        &self.home
-    }
-
-    fn admits(&self, home: &Home) -> bool {
-        *home == self.guests || *home == self.home && self.check_ordered().is_ok()
-    }
-
-    fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>, Error> {
-        self.check_ordered()?;
-        match Buffer::zeros(&self.stream, bytes) {
-            Ok(buffer) => Ok(Some(Box::new(buffer))),
-            Err(DeviceError::OutOfMemory(_)) => Ok(None),
-            Err(error) => Err(failure(error)),
-        }
-    }
-
-    unsafe fn zero(&self, bytes: std::ops::Range<u64>) -> Result<(), Error> {
-        // SAFETY: the caller's promise.
-        unsafe { Buffer::zero(&self.stream, bytes) }.map_err(failure)
-    }
-
-    fn run(&self, call: &Call<'_>) -> Result<(), Error> {
-        let params = call.kernel().signature.params.iter();
-        let operands = params.zip(call.arguments).map(|((_, param), argument)| Operand {
-            is_on_host: argument.home.is_none(),
-            is_output: param.is_mutable(),
-        });
-        let precompiled = Precompiled(call.program.precompiled);
-        let job = Job {
-            definition: call.program.definition(),
-            scheduled: &call.scheduled(self.stream.gpu().target_for(precompiled))?,
-            precompiled,
-            launch: &call.launch,
-            operands: &operands.collect::<Vec<_>>(),
-            budget: self.budget,
-            print: &print,
-        };
-        // SAFETY: a `Call` has passed its checks and borrows its tensors, and each of them lives on
-        // the host or at this home.
-        unsafe { self.stream.run(&job) }.map_err(|error| launch_failure(job.definition, error))?;
-        #[cfg(feature = "cudarc")]
-        self.give_notice(call.arguments)?;
-        Ok(())
-    }
-
-    fn fuse(&self, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {
-        self.check_ordered()?;
-        fused::fuse(self, tasks, pieces)
-    }
-}
-
-impl Allocation for Buffer {
-    fn address(&self) -> u64 {
-        self.address()
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.write(bytes).map_err(failure)
-    }
-
-    fn read(&self, bytes: &mut [u8]) -> Result<(), Error> {
-        self.read(bytes).map_err(failure)
     }
 }

@@ -6,6 +6,7 @@ use tilewright_ir::limits::MAX_RANK;
 use tilewright_ir::{Arg, DType, TensorDesc};
 
 use super::Task;
+use super::footprint::Touch;
 use super::spans::Spans;
 use crate::{Error, Target, kernel};
 
@@ -79,5 +80,10 @@ impl Task {
     /// What it zeroes, if the graph added it for that.
     pub(super) fn cleared(&self) -> Option<&TensorDesc> {
         std::ptr::eq(self.program, &clear::__PROGRAM).then(|| self.args[0].tensor())?
+    }
+
+    /// From the first byte of that to its last.
+    pub(in crate::host) fn cleared_bytes(&self) -> Option<Range<u64>> {
+        Some(Touch::whole(*self.cleared()?, true)?.bytes())
     }
 }

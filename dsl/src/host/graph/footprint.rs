@@ -10,6 +10,9 @@ use tilewright_ir::{
 
 use super::spans::Lattice;
 
+/// The range of each variable of `blocks`.
+pub(super) type Grid = [(i64, i64); MAX_GRID_RANK];
+
 /// The least and the greatest value.
 type Interval = (i128, i128);
 
@@ -140,10 +143,7 @@ impl<'a> Footprints<'a> {
     }
 
     /// What each access may touch, in the blocks within `grid`.
-    pub fn of(
-        &mut self,
-        grid: &[(i64, i64); MAX_GRID_RANK],
-    ) -> impl Iterator<Item = (NodeId, Touch)> + use<> {
+    pub fn of(&mut self, grid: &Grid) -> impl Iterator<Item = (NodeId, Touch)> + use<> {
         let (kernel, mut touches) = (self.kernel, Vec::new());
         for (&var, &(lo, hi)) in kernel.grid.iter().zip(grid) {
             self.bind(var, Some((lo.into(), hi.into())));

@@ -1,10 +1,16 @@
-//! Many kernel calls as one launch.
+//! Runs many kernel calls as one launch, also called a megakernel.
+//!
+//! A `Recorder` keeps each call as a `Task`. Compiling gives the `temporaries` their memory, and
+//! adds a `clearing` of any part that may be read while `unwritten`. It then cuts each task's grid
+//! into `pieces`, bounds the memory that each touches (its `footprint`), and derives the `waits`
+//! between pieces from those. Last, the device fuses the pieces into one launch.
 
 mod clearing;
 mod footprint;
 mod pieces;
 mod plan;
 mod record;
+mod scalar_names;
 mod scalars;
 mod spans;
 mod stores;
@@ -24,8 +30,9 @@ pub use task::Task;
 use tilewright_ir::Piece;
 use tilewright_model::{GraphProfile, Problem, predict};
 
-use super::device::{Allocation, Home};
+use super::device::Fused;
 use super::device_tensor::{read_array, write_array};
+use super::memory::{Allocation, Home};
 use crate::{Device, DeviceView, DeviceViewMut, Element, Error};
 
 /// Kernel calls that run as one launch. A block starts when what it reads is ready, and not when
@@ -67,7 +74,7 @@ pub struct Graph<'a> {
     /// The place of each recorded call among the tasks.
     calls: Vec<usize>,
     pieces: Vec<Piece>,
-    scalars: HashMap<&'static str, scalars::Namesakes>,
+    scalars: HashMap<&'static str, scalar_names::Namesakes>,
     lent: Vec<Lent<'a>>,
     temporaries: temporaries::Placed,
 }
@@ -76,26 +83,6 @@ pub struct Graph<'a> {
 struct Lent<'a> {
     memory: &'a mut dyn Allocation,
     bytes: usize,
-}
-
-/// What one kind of device makes of a graph.
-pub trait Fused: Send {
-    /// False if each call is a launch of its own.
-    fn is_one_launch(&self) -> bool {
-        true
-    }
-
-    /// Takes the new scalars of the task at `place`, whose grid and schedule are as they were.
-    /// False if it must be made again.
-    fn update(&mut self, _place: usize, _task: &Task) -> bool {
-        true
-    }
-
-    /// # Safety
-    ///
-    /// These are the tasks and the pieces that it was made from. Their tensors must be borrowed, the
-    /// outputs exclusively, and live at its device's home.
-    unsafe fn run(&mut self, tasks: &[Task], pieces: &[Piece]) -> Result<(), Error>;
 }
 
 impl Graph<'_> {
@@ -120,7 +107,7 @@ impl Graph<'_> {
     /// As for [`run`](Self::run).
     pub fn run_unfused(&mut self) -> Result<(), Error> {
         // SAFETY: as in `run`.
-        self.tasks.iter().try_for_each(|task| unsafe { task.run_alone(self.device.runtime()) })
+        self.tasks.iter().try_for_each(|task| unsafe { self.device.runtime().run_alone(task) })
     }
 
     /// Replaces the elements of a tensor that was given to [`Recorder::output`].

@@ -1,15 +1,13 @@
-//! Cuts each launch of a graph into pieces.
+//! Cuts the grid of each of a graph's launches into pieces. A piece is a box of blocks, and is the
+//! unit that waits for earlier work.
 
 use std::ops::Range;
 
-use tilewright_ir::limits::MAX_GRID_RANK;
 use tilewright_ir::{Division, LoopVar, Piece, Wait};
 
 use super::Task;
-use super::footprint::Footprints;
+use super::footprint::{Footprints, Grid};
 use super::waits::Waits;
-
-pub(super) type Grid = [(i64, i64); MAX_GRID_RANK];
 
 /// Where each of about `wanted` parts of `units` starts, and where the last ends.
 fn bounds(units: u64, wanted: u64, taper: u64) -> Vec<u64> {

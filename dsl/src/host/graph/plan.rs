@@ -1,4 +1,4 @@
-//! A graph in English.
+//! Describes a graph in English: its pieces, its temporaries, and what each call waits for.
 
 use std::collections::HashSet;
 use std::fmt::Write;

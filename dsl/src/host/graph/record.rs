@@ -7,9 +7,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ndarray::{Dimension, IntoDimension};
 
 use super::temporaries::Temporaries;
-use super::{Graph, Lent, RecordedCall, Task, scalars};
-use crate::host::device::{Allocation, Home, Runtime, Sealed};
+use super::{Graph, Lent, RecordedCall, Task, scalar_names};
+use crate::host::device::{Fused, Runtime, Sealed};
 use crate::host::device_tensor::{bytes_of, no_room};
+use crate::host::memory::{Allocation, Home};
 use crate::host::program::Call;
 use crate::{Device, DeviceTensor, DeviceView, DeviceViewMut, Element, Error, Target};
 
@@ -126,7 +127,7 @@ impl<'a> Recorder<'a> {
             tasks: Vec::new(),
             calls: Vec::new(),
             pieces: Vec::new(),
-            scalars: scalars::by_name(&tasks),
+            scalars: scalar_names::by_name(&tasks),
             lent,
             temporaries,
         };
@@ -202,7 +203,7 @@ impl Runtime for Recorder<'_> {
         Ok(())
     }
 
-    fn fuse(&self, _: &[Task], _: &[tilewright_ir::Piece]) -> Result<Box<dyn super::Fused>, Error> {
+    fn fuse(&self, _: &[Task], _: &[tilewright_ir::Piece]) -> Result<Box<dyn Fused>, Error> {
         Err(Error::Usage {
             message: "a graph cannot be recorded into another's recorder".to_owned(),
         })

@@ -1,4 +1,5 @@
-//! Sets of addresses.
+//! Two kinds of sets of addresses: `Spans` holds any set, and `Lattice` holds the regular pattern
+//! of a strided view without listing its rows.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

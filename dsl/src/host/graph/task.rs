@@ -1,4 +1,5 @@
-//! One recorded kernel call.
+//! A task is one kernel call that a graph has recorded, with its checked arguments and its
+//! schedule.
 
 use std::sync::Arc;
 
@@ -6,10 +7,8 @@ use tilewright_ir::limits::{MAX_EXTENTS, MAX_GRID_RANK};
 use tilewright_ir::{Arg, DType, Kernel, Launch};
 use tilewright_schedule::Scheduled;
 
-use super::footprint::Touch;
-use crate::host::device::Runtime;
+use crate::host::Program;
 use crate::host::program::Call;
-use crate::host::{Argument, Program};
 use crate::{Error, Target};
 
 /// A call that has passed its checks.
@@ -17,7 +16,7 @@ use crate::{Error, Target};
 pub struct Task {
     pub(in crate::host) program: &'static Program,
     pub(in crate::host) variant: usize,
-    pub(super) args: Vec<Arg>,
+    pub(in crate::host) args: Vec<Arg>,
     extents: [i64; MAX_EXTENTS],
     pub(super) grid: [(i64, i64); MAX_GRID_RANK],
     pub(in crate::host) scheduled: Arc<Scheduled>,
@@ -66,20 +65,5 @@ impl Task {
     /// Without its arguments' borrows, which the graph holds.
     pub(in crate::host) fn call(&self) -> Call<'_> {
         Call { program: self.program, variant: self.variant, launch: self.launch(), arguments: &[] }
-    }
-
-    /// Runs it as a launch of its own.
-    ///
-    /// # Safety
-    ///
-    /// Its tensors must be borrowed, the outputs exclusively, and live at the home of `runtime`.
-    pub(in crate::host) unsafe fn run_alone(&self, runtime: &dyn Runtime) -> Result<(), Error> {
-        // A GPU that lacks NVRTC has no code for the kernel that clears.
-        if let Some(cleared) = self.cleared().and_then(|&tensor| Touch::whole(tensor, true)) {
-            // SAFETY: the caller's promise. The bytes between the rows are of the same temporary.
-            return unsafe { runtime.zero(cleared.bytes()) };
-        }
-        let arguments = self.args.iter().map(|&arg| Argument::recorded(arg, runtime.home()));
-        runtime.run(&Call { arguments: &arguments.collect::<Vec<_>>(), ..self.call() })
     }
 }

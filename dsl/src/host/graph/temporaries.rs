@@ -10,7 +10,8 @@ use super::spans::Spans;
 use super::unwritten::Unwritten;
 use super::{Task, clearing};
 use crate::Error;
-use crate::host::device::{Allocation, Runtime};
+use crate::host::device::Runtime;
+use crate::host::memory::Allocation;
 
 /// While calls are recorded, temporaries lie from here on, where no device has memory.
 const FIRST_ADDRESS: u64 = 1 << 63;

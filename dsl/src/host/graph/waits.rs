@@ -9,8 +9,7 @@ use std::ops::Range;
 
 use tilewright_ir::{Piece, Wait};
 
-use super::footprint::Touch;
-use super::pieces::Grid;
+use super::footprint::{Grid, Touch};
 use super::spans::Spans;
 
 /// A launch that meets more uses than this waits for all of their launches, and then stands in for

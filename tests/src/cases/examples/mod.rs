@@ -7,7 +7,7 @@ mod products;
 mod rows;
 
 /// Those with dots come first, since the check of a real card runs them in this order.
-pub(super) const GROUP: super::Group =
+pub(super) const GROUP: crate::runner::Group =
     &[products::CASES, attention::CASES, moves::CASES, rows::CASES];
 
 /// The sum of `term` over `0..count`.

@@ -7,5 +7,5 @@ mod indexing;
 mod operations;
 mod scalars;
 
-pub(super) const GROUP: super::Group =
+pub(super) const GROUP: crate::runner::Group =
     &[control::CASES, folds::CASES, indexing::CASES, operations::CASES, scalars::CASES];

@@ -9,7 +9,7 @@ mod sizes;
 mod steps;
 mod sums;
 
-pub(super) const GROUP: super::Group = &[
+pub(super) const GROUP: crate::runner::Group = &[
     cancellation::CASES,
     meaning::CASES,
     padding::CASES,
@@ -18,7 +18,7 @@ pub(super) const GROUP: super::Group = &[
     sizes::CASES,
     steps::CASES,
 ];
-pub(super) const ON_DEVICES: super::Group = &[sums::CASES];
+pub(super) const ON_DEVICES: crate::runner::Group = &[sums::CASES];
 
 fn expect_equal<T: PartialEq + std::fmt::Debug>(found: &T, wanted: &T) -> crate::Outcome {
     if found == wanted { Ok(()) } else { Err(format!("got {found:?}, not {wanted:?}").into()) }
