@@ -71,7 +71,7 @@ pub fn run(arguments: &EmitArgs, as_json: bool) -> Result<Report, Failure> {
         return Err(format!("there is no `{name}` for {target}; try `--target {example}`").into());
     }
     if *format == Format::Cubin && output.is_none() && (as_json || stdout().is_terminal()) {
-        return Err("a cubin is binary; name a file for it with `-o PATH`".to_owned().into());
+        return Err("a cubin is binary; name a file for it with `-o PATH`".into());
     }
     let selection = Selection::new(kernel, default)?;
     let (code, header) = generate(&selection, arguments)?;
@@ -136,7 +136,7 @@ fn generate(selection: &Selection, arguments: &EmitArgs) -> Result<Generated, Fa
 fn c(selection: &Selection, arguments: &EmitArgs) -> Result<Generated, Failure> {
     let source = arguments.output.as_ref().filter(|it| it.extension().is_some_and(|it| it == "c"));
     let advice = "`--as c` writes two files; give `-o NAME.c`, and `NAME.h` goes beside it";
-    let header = source.ok_or(advice.to_owned())?.with_extension("h");
+    let header = source.ok_or(advice)?.with_extension("h");
     let is_ours = |text: &[u8]| {
         let text = String::from_utf8_lossy(text);
         text.lines().next().is_none_or(|line| line.contains(SIGNATURE))

@@ -21,6 +21,7 @@ mod settings;
 mod setup;
 mod source;
 mod spelling;
+mod statistics;
 mod target;
 mod tune;
 

@@ -43,9 +43,9 @@ pub struct Place {
     pub rendered: String,
 }
 
-impl From<String> for Failure {
-    fn from(message: String) -> Self {
-        Self { message, place: None }
+impl<T: Into<String>> From<T> for Failure {
+    fn from(message: T) -> Self {
+        Self { message: message.into(), place: None }
     }
 }
 

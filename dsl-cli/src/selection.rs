@@ -1,4 +1,5 @@
-//! From `FILE KERNEL --target --set` to the programs that a launch might run.
+//! Works out, from `FILE KERNEL --target --set`, which variants and schedules of a kernel a launch
+//! might run.
 
 use std::path::PathBuf;
 

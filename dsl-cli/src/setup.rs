@@ -55,9 +55,7 @@ pub fn run() -> Result<Report, Failure> {
         )
         .into());
     }
-    let root = user_folder().ok_or_else(|| {
-        "the environment names no folder for this user's data; set XDG_DATA_HOME or HOME".to_owned()
-    })?;
+    let root = user_folder().ok_or("this user has no home folder; set HOME")?;
     let blame = |error: io::Error| format!("cannot install into {}: {error}", root.display());
     fs::create_dir_all(&root).map_err(blame)?;
     // Another `setup` waits here, and then finds the work done.

@@ -45,6 +45,12 @@ impl Source {
     }
 }
 
+/// A text file, or an error that names it.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    std::fs::read_to_string(path)
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
 fn find(kernels: &[&str], name: &str, file: &str) -> Result<usize, String> {
     let matching = |is_match: &dyn Fn(&str) -> bool| {
         Vec::from_iter((0..kernels.len()).filter(|&index| is_match(kernels[index])))
@@ -66,10 +72,8 @@ fn find(kernels: &[&str], name: &str, file: &str) -> Result<usize, String> {
 
 impl File {
     fn read(path: &Path) -> Result<Self, String> {
-        let shown = path.display().to_string();
-        let text = std::fs::read_to_string(path);
-        let text = text.map_err(|error| format!("cannot read {shown}: {error}"))?;
-        Ok(Self { path: shown, text: SourceFile::normalise(&text) })
+        let text = SourceFile::normalise(&read_text(path)?);
+        Ok(Self { path: path.display().to_string(), text })
     }
 
     fn failure(&self, error: &syn::Error) -> Failure {

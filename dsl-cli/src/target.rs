@@ -38,9 +38,7 @@ impl TargetArg {
         let path = match self {
             Self::BuiltIn(target) => return Ok(*target),
             Self::File(path) => path,
-            Self::Several(_) => {
-                return Err("only `emit --as c` takes several targets".to_owned().into());
-            }
+            Self::Several(_) => return Err("only `emit --as c` takes several targets".into()),
         };
         Target::from_file(path).map_err(|error| match error.line {
             None => error.to_string().into(),

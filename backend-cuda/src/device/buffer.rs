@@ -1,4 +1,5 @@
-//! Device memory.
+//! Owns an allocation in a GPU's memory, and copies to and from it in order with the launches that
+//! use it.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ impl Buffer {
         let (gpu, mut address) = (stream.gpu(), 0);
         if len > 0 {
             address = gpu.driver.allocate(len)?;
-            gpu.ordering.add(address, len as u64, stream);
+            gpu.ordering.add(address, len as u64, stream.as_user());
         }
         Ok(Self { stream: Arc::clone(stream), address, len })
     }
@@ -41,7 +42,7 @@ impl Buffer {
     pub unsafe fn zero(stream: &Arc<Stream>, bytes: std::ops::Range<u64>) -> Result {
         let (gpu, len) = (stream.gpu(), (bytes.end - bytes.start) as usize);
         stream.refuse_capture("it might outlive the tensors of this `Graph`")?;
-        gpu.ordering.acquire(stream, bytes.start, true)?;
+        stream.acquire(bytes.start, true)?;
         // SAFETY: the caller's promise, and the stream is live.
         unsafe { gpu.driver.zero(stream.id, bytes.start, len) }
     }
@@ -86,7 +87,7 @@ impl Buffer {
     /// Whether there is anything to copy.
     fn prepare_copy(&self, len: usize, writes: bool) -> Result<bool> {
         assert_eq!(len, self.len, "a copy covers the whole buffer");
-        self.stream.gpu().ordering.acquire(&self.stream, self.address, writes).map(|()| len > 0)
+        self.stream.acquire(self.address, writes).map(|()| len > 0)
     }
 }
 
@@ -94,8 +95,11 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if self.len > 0 {
             let gpu = self.stream.gpu();
-            // A stream that has failed runs nothing more, and its next call reports the failure.
-            gpu.ordering.remove(self.address).for_each(|user| drop(user.synchronize()));
+            for user in gpu.ordering.remove(self.address) {
+                // SAFETY: `user` keeps the stream live. If that has failed it runs nothing more, and
+                // its next call reports the failure.
+                drop(unsafe { gpu.driver.synchronize(user.id) });
+            }
             // SAFETY: it owns the allocation, and nothing that uses it is still queued.
             unsafe { gpu.driver.free(self.address) };
         }

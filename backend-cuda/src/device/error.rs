@@ -1,20 +1,19 @@
 //! What can go wrong on a GPU.
 
+use std::fmt;
+
 use tilewright_emulator::Location;
 
 use crate::nvrtc::NvrtcError;
 
 /// Why a GPU could not be opened, or could not do what it was asked.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DeviceError {
     /// The driver, the card or NVRTC is missing, unsuitable or has failed.
-    #[error("{0}")]
     Unusable(String),
     /// What did not fit, and where.
-    #[error("{0}")]
     OutOfMemory(String),
     /// The emulator stopped the kernel.
-    #[error("{message}")]
     Stopped {
         /// The instruction, with its line of Rust.
         at: Box<Location>,
@@ -22,6 +21,16 @@ pub enum DeviceError {
         message: String,
     },
 }
+
+impl fmt::Display for DeviceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Unusable(message) | Self::OutOfMemory(message) | Self::Stopped { message, .. }) =
+            self;
+        f.write_str(message)
+    }
+}
+
+impl std::error::Error for DeviceError {}
 
 impl From<NvrtcError> for DeviceError {
     fn from(error: NvrtcError) -> Self {

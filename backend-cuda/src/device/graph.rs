@@ -239,7 +239,7 @@ impl Graph {
         stream.refuse_capture("it might outlive the tensors of this `Graph`")?;
         stream.note_counters(None);
         for &(address, writes) in &self.tensors {
-            gpu.ordering.acquire(stream, address, writes)?;
+            stream.acquire(address, writes)?;
         }
         if self.values_have_changed {
             self.tables[3]

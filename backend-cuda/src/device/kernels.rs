@@ -1,4 +1,5 @@
-//! The kernels that one GPU has loaded.
+//! Remembers, for one GPU, the code that each schedule was lowered to and the entry points that
+//! have been loaded, so that a second launch does neither again.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -7,15 +8,14 @@ use tilewright_ir::{Definition, Launch};
 use tilewright_schedule::Scheduled;
 
 use super::driver::FunctionId;
-use super::{DeviceError, Gpu, Job, Result, lock};
-use crate::nvrtc::{Compiled, DiskCache};
+use super::{DeviceError, Result, lock};
 use crate::{CudaKernel, Entry, Fit, lower, lower_fitted};
 
 #[derive(Default)]
 pub(super) struct Kernels {
     /// By the address of the schedule, so that a launch hashes no source.
     lowered: Mutex<HashMap<usize, Arc<Lowered>>>,
-    graphs: Mutex<HashMap<String, Function>>,
+    pub graphs: Mutex<HashMap<String, Function>>,
 }
 
 /// One schedule as CUDA C++.
@@ -31,7 +31,7 @@ pub(super) struct Lowered {
 /// An entry point, which is compiled when a launch first takes it.
 pub(super) struct Loadable {
     pub entry: Entry,
-    function: Mutex<Option<Function>>,
+    pub function: Mutex<Option<Function>>,
 }
 
 impl Loadable {
@@ -95,64 +95,5 @@ impl Kernels {
         let lowered =
             Lowered { code, entries, fitted: Mutex::default(), scheduled: Arc::clone(scheduled) };
         Ok(Arc::clone(lock(&self.lowered).entry(key).or_insert(Arc::new(lowered))))
-    }
-}
-
-impl Gpu {
-    /// Loads one of the job's entry points. Threads that want the same one wait for the first.
-    pub(super) fn function(&self, job: &Job<'_>, loadable: &Loadable) -> Result<Function> {
-        let mut loaded = lock(&loadable.function);
-        if let Some(function) = *loaded {
-            return Ok(function);
-        }
-        Ok(*loaded.insert(self.find_or_compile(job, &loadable.entry)?))
-    }
-
-    fn find_or_compile(&self, job: &Job<'_>, entry: &Entry) -> Result<Function> {
-        let (source, target) = (entry.source(), job.scheduled.target);
-        let load = |compiled: Compiled| self.load(&compiled, entry.name(), entry.shared_bytes());
-        let precompiled = || job.precompiled.find(target, &source).map(load);
-        // NVRTC serves another architecture better, and tells the emulator the lines of Rust.
-        let is_ideal = self.card.driver_version.is_some()
-            && target.gpu().is_some_and(|gpu| gpu.architecture == self.card.architecture);
-        if is_ideal && let Some(Ok(function)) = precompiled() {
-            return Ok(function);
-        }
-        let Err(absence) = self.compiler() else { return load(self.compile(&source)?) };
-        precompiled().unwrap_or_else(|| {
-            let reason = job.precompiled.why_lacking(target, &self.card.name);
-            Err(DeviceError::Unusable(format!("{reason}{absence}")))
-        })
-    }
-
-    fn compile(&self, source: &str) -> Result<Compiled> {
-        let compiler = self.compiler()?;
-        let options = compiler.options(self.card.architecture);
-        Ok(DiskCache::from_environment().compile(compiler, source, &options)?)
-    }
-
-    pub(super) fn load(
-        &self,
-        compiled: &Compiled,
-        name: &str,
-        shared_bytes: u32,
-    ) -> Result<Function> {
-        let id = self.driver.load(compiled, name, shared_bytes)?;
-        Ok(Function { id, registers: compiled.registers(name) })
-    }
-
-    /// Loads a graph's kernel, which later graphs of the same calls share.
-    pub(super) fn graph_function(
-        &self,
-        source: String,
-        name: &str,
-        shared_bytes: u32,
-    ) -> Result<Function> {
-        let mut known = lock(&self.kernels.graphs);
-        if let Some(&function) = known.get(&source) {
-            return Ok(function);
-        }
-        let function = self.load(&self.compile(&source)?, name, shared_bytes)?;
-        Ok(*known.entry(source).or_insert(function))
     }
 }

@@ -1,20 +1,27 @@
 //! Orders the uses of one buffer on several streams as the host made them.
 
+use std::any::Any;
 use std::collections::BTreeMap;
-use std::slice;
 use std::sync::{Arc, Mutex};
 
-use super::{Result, Stream, lock};
+use super::driver::{Driver, StreamId};
+use super::{Result, lock};
 
 /// The streams that may still be using each buffer, by its first address.
 #[derive(Default)]
 pub(super) struct Ordering(Mutex<BTreeMap<u64, Users>>);
 
+/// A stream, which is kept alive for as long as another may have to wait for it.
+pub(super) struct User {
+    pub id: StreamId,
+    pub _stream: Arc<dyn Any + Send + Sync>,
+}
+
 struct Users {
     bytes: u64,
-    writer: Arc<Stream>,
+    writer: User,
     /// The other streams that have read it since. Each has waited for the writer.
-    readers: Vec<Arc<Stream>>,
+    readers: Vec<User>,
 }
 
 fn around(buffers: &mut BTreeMap<u64, Users>, address: u64) -> Option<&mut Users> {
@@ -23,13 +30,13 @@ fn around(buffers: &mut BTreeMap<u64, Users>, address: u64) -> Option<&mut Users
 }
 
 impl Ordering {
-    pub fn add(&self, address: u64, bytes: u64, stream: &Arc<Stream>) {
-        let users = Users { bytes, writer: Arc::clone(stream), readers: Vec::new() };
+    pub fn add(&self, address: u64, bytes: u64, writer: User) {
+        let users = Users { bytes, writer, readers: Vec::new() };
         lock(&self.0).insert(address, users);
     }
 
     /// Forgets a buffer, and gives the streams that may still be using it.
-    pub fn remove(&self, address: u64) -> impl Iterator<Item = Arc<Stream>> {
+    pub fn remove(&self, address: u64) -> impl Iterator<Item = User> {
         let users = lock(&self.0).remove(&address);
         users.into_iter().flat_map(|users| users.readers.into_iter().chain([users.writer]))
     }
@@ -40,19 +47,20 @@ impl Ordering {
     }
 
     /// Makes `stream` wait for what conflicts with its next use of the buffer around `address`.
-    /// That use must be queued before the borrow of the buffer ends.
-    pub fn acquire(&self, stream: &Arc<Stream>, address: u64, writes: bool) -> Result {
+    /// `driver` is that of the GPU whose buffers these are.
+    pub fn acquire(&self, driver: &dyn Driver, stream: User, address: u64, writes: bool) -> Result {
         let mut buffers = lock(&self.0);
         let Some(users) = around(&mut buffers, address) else { return Ok(()) };
-        let is_other = |user: &&Arc<Stream>| user.id != stream.id;
-        let mut earlier = users.readers.iter().chain(slice::from_ref(&users.writer));
+        // SAFETY: each `User` keeps its stream live, and they share a buffer, so they share a driver.
+        let wait_for = |other: &User| unsafe { driver.wait(stream.id, other.id) };
+        let earlier = || users.readers.iter().chain([&users.writer]);
         if writes {
-            earlier.filter(is_other).try_for_each(|other| stream.wait_for(other))?;
-            users.writer = Arc::clone(stream);
+            earlier().filter(|user| user.id != stream.id).try_for_each(wait_for)?;
+            users.writer = stream;
             users.readers.clear();
-        } else if earlier.all(|user| is_other(&user)) {
-            stream.wait_for(&users.writer)?;
-            users.readers.push(Arc::clone(stream));
+        } else if earlier().all(|user| user.id != stream.id) {
+            wait_for(&users.writer)?;
+            users.readers.push(stream);
         }
         Ok(())
     }

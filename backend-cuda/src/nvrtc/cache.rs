@@ -1,4 +1,4 @@
-//! Compiled modules on disk.
+//! Keeps compiled modules on disk, so that NVRTC compiles a source once and not in every process.
 //!
 //! A file is one record. It is written under another name and then renamed, so processes need no
 //! lock. A file that is torn, corrupt or of another version or key is a miss, and so is any failure
@@ -6,29 +6,15 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{env, fs, process};
+use std::{fs, process};
 
 use twox_hash::XxHash3_128;
 
-use super::search::variable;
-use super::{Compiled, Nvrtc, NvrtcError};
-
-/// The environment variable that names the cache's folder, or is `off`.
-const CACHE_VARIABLE: &str = "TILEWRIGHT_CACHE";
+use super::{Compiled, Nvrtc, NvrtcError, cache_folder};
 
 /// Of every file that the cache writes. It removes no other.
 const EXTENSION: &str = "twmodule";
 const MOST_BYTES: u64 = 1 << 30;
-
-/// Where Tilewright keeps what it can make again; `None` if the user has turned that off.
-pub fn cache_folder() -> Option<PathBuf> {
-    match variable(CACHE_VARIABLE) {
-        Some(folder) => Some(folder).filter(|folder| folder != Path::new("off")),
-        None => variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" })
-            .or_else(|| Some(env::home_dir()?.join(".cache")))
-            .map(|caches| caches.join("tilewright")),
-    }
-}
 
 /// A folder of compiled modules.
 pub struct DiskCache {
@@ -75,6 +61,7 @@ impl DiskCache {
     }
 
     fn store(&self, key: &str, compiled: &Compiled) {
+        // `tempfile` would name the draft, but it and its dependencies would be in every user's build.
         static NEXT_DRAFT: AtomicU64 = AtomicU64::new(0);
         let (Some(folder), Some(path)) = (&self.folder, self.path(key)) else { return };
         let number = NEXT_DRAFT.fetch_add(1, Ordering::Relaxed);

@@ -1,4 +1,4 @@
-//! Which of the installed versions compiles.
+//! Chooses among the installed versions of NVRTC, for a driver or for code that is shipped.
 //!
 //! NVIDIA's notes to CUDA 13.3 list two ways in which earlier versions assemble wrong code. One is a
 //! race on the register operands of a `wgmma` that is left in flight, which the emitter never does.

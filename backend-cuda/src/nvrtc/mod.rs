@@ -1,70 +1,30 @@
-//! NVIDIA's run-time compiler, loaded on first use.
+//! Finds and loads NVRTC, NVIDIA's run-time compiler, and compiles CUDA C++ with it.
 //!
 //! Several versions can be loaded at once, because no single one covers every card: NVRTC 13
 //! dropped the architectures before sm_75.
 
 mod cache;
 mod choice;
+mod compiled;
+mod error;
+mod folders;
 mod library;
 pub(crate) mod record;
-mod report;
 mod search;
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub use cache::{DiskCache, cache_folder};
+pub use cache::DiskCache;
+pub use compiled::{Compiled, Resources};
+pub use error::NvrtcError;
+pub use folders::{cache_folder, user_folder};
 use library::Library;
-pub use report::Resources;
-pub use search::{PATH_VARIABLE, user_folder};
+pub use search::PATH_VARIABLE;
 
 /// The option that records which line of Rust each instruction is from.
 pub(crate) const LINE_INFO: &str = "--generate-line-info";
-
-/// Why CUDA C++ could not be compiled.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum NvrtcError {
-    /// No version could be loaded.
-    #[error(
-        "NVIDIA's run-time compiler (NVRTC) was not found; run `cargo tilewright setup`, or set \
-         {PATH_VARIABLE} to the library or its folder\n{}", tried.join("\n")
-    )]
-    NotFound {
-        /// Each place that was tried, with what went wrong there.
-        tried: Vec<String>,
-    },
-    /// No loaded version knows the architecture.
-    #[error(
-        "no installed NVRTC compiles for sm_{architecture} (found {found}); `cargo tilewright \
-         setup` installs NVRTC 13, and NVRTC 12 for cards before sm_75"
-    )]
-    Unsupported {
-        /// As in `sm_61`.
-        architecture: u32,
-        /// The loaded versions, with the architectures that each covers.
-        found: String,
-    },
-    /// Some version knows the architecture, but none should compile code that is shipped.
-    #[error("{wanted}; found {found}, and `cargo tilewright setup` installs what is needed")]
-    Unsuitable {
-        /// What is needed, and why.
-        wanted: &'static str,
-        /// The newest loaded version.
-        found: String,
-    },
-    /// The compiler refused the source or the options.
-    #[error("NVRTC could not compile `{name}`: {status}\n{log}")]
-    Failed {
-        /// The program's name.
-        name: String,
-        /// NVRTC's name for the failure.
-        status: String,
-        /// Its messages.
-        log: String,
-    },
-}
 
 /// One loaded version of NVRTC.
 #[derive(Debug)]
@@ -73,17 +33,6 @@ pub struct Nvrtc {
     path: PathBuf,
     version: (u32, u32),
     architectures: Vec<u32>,
-}
-
-/// What one compilation gives.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Compiled {
-    /// With `.loc` directives, which follow the source's `#line` directives.
-    pub ptx: String,
-    /// Machine code for the architecture.
-    pub cubin: Vec<u8>,
-    /// The compiler's messages, with the assembler's report.
-    pub log: String,
 }
 
 /// The versions that loaded, and the places where loading failed.

@@ -1,8 +1,11 @@
-//! Where NVRTC may be.
+//! Lists the files that may be NVRTC: those that the user names, or else those that `cargo
+//! tilewright setup` installed, the system's, and a CUDA toolkit's.
 
 use std::cmp::Reverse;
 use std::env;
 use std::path::{Path, PathBuf};
+
+use super::folders::{user_folder, variable};
 
 /// The environment variable that lists NVRTC's libraries, or folders above them, as `PATH` does.
 /// When it is set, nowhere else is searched.
@@ -18,17 +21,6 @@ const NAMES: [(&str, u32); 4] = [
 
 /// Enough for `13/nvidia/cu13/bin/x86_64`, where `setup` puts a wheel's library on Windows.
 const FOLDER_DEPTH: u32 = 5;
-
-/// The folder into which `cargo tilewright setup` unpacks NVIDIA's wheels: `tilewright/nvrtc` in
-/// the user's data folder. `None` if the environment names no home.
-pub fn user_folder() -> Option<PathBuf> {
-    let data = if cfg!(windows) {
-        variable("LOCALAPPDATA")
-    } else {
-        variable("XDG_DATA_HOME").or_else(|| Some(variable("HOME")?.join(".local/share")))
-    };
-    Some(data?.join("tilewright").join("nvrtc"))
-}
 
 /// The result of a search.
 pub(super) struct Places {
@@ -83,10 +75,6 @@ pub(super) fn builtins_beside(library: &Path) -> Option<PathBuf> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         prefixes.iter().any(|prefix| name.starts_with(prefix))
     })
-}
-
-pub(super) fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -6,7 +6,7 @@
 
 use tilewright_ir::{Target, WARP};
 
-use super::seconds;
+use super::predict::seconds;
 
 /// The names of a configuration's parameters.
 pub const PARAMETERS: [&str; 11] =

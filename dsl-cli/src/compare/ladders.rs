@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tilewright_ir::Target;
 
 use self::Form::{Eights, RowMajor, Transposed};
-use super::{median, seconds};
+use super::predict::seconds;
+use crate::statistics::median;
 
 const A6000: &str = include_str!("../../targets/rtx_a6000.toml");
 

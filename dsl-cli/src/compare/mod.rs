@@ -2,16 +2,14 @@
 
 mod clblast;
 mod ladders;
+mod predict;
 mod sweep;
 
 use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use tilewright_ir::{Target, words};
-use tilewright_model::{Problem, predict};
-use tilewright_schedule::apply;
-use tilewright_syntax::SourceFile;
+use tilewright_ir::words;
 
 use crate::output::{Failure, Report};
 use crate::target::TargetArg;
@@ -46,28 +44,4 @@ pub fn run(arguments: &CompareArgs) -> Result<Report, Failure> {
     json["prediction_times"] =
         times.iter().map(|(size, it)| json!({ "size": size, "seconds": it })).collect();
     Ok(Report::new(text, json))
-}
-
-/// The predicted seconds of the kernel `function` under `steps`, or why the compiler refuses them.
-fn seconds(
-    function: &str,
-    steps: &str,
-    target: Target,
-    extent: impl Fn(&str) -> i64,
-) -> Result<f64, String> {
-    let source = format!("#[kernel] #[schedule({steps})] {function}");
-    let parsed = SourceFile::read(&source).and_then(|file| file.parse(0));
-    let definition = parsed.map_err(|error| error.to_string())?.definition;
-    let (kernel, schedule) = (&definition.variants[0].kernel, &definition.schedules[0]);
-    let problem = Problem::new(&kernel.signature, |name| Some(extent(name)))?;
-    // The prediction makes the backend's checks.
-    apply(kernel, schedule, target, &|_| Ok(Vec::new()), &mut |_| ())
-        .and_then(|scheduled| Ok(predict(&scheduled, &problem)?.seconds))
-        .map_err(|refusal| refusal.message)
-}
-
-/// The middle value, or the mean of the two there.
-pub fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use csv::{ReaderBuilder, StringRecord, Trim};
 use serde_json::{Value, json};
 use tilewright_ir::Target;
 
 use super::clblast::{Configuration, PARAMETERS};
-use super::median;
+use crate::source::read_text;
+use crate::statistics::{median, spearman};
 
 const TIME: &str = "ms";
 const BEST: usize = 10;
@@ -22,34 +24,33 @@ struct Row {
 
 /// The values of the parameters in each row, and its seconds.
 fn read(path: &Path) -> Result<Vec<([u32; 11], f64)>, String> {
-    let shown = path.display();
-    let text =
-        std::fs::read_to_string(path).map_err(|error| format!("cannot read {shown}: {error}"))?;
-    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
-    let mut lines = lines.filter(|(line, _)| !line.trim().is_empty());
-    fn cells(line: &str) -> Vec<&str> {
-        line.split(',').map(|cell| cell.trim().trim_matches('"')).collect()
-    }
-    let header = cells(lines.next().unwrap_or_default().0);
-    if let Some(name) = PARAMETERS.iter().chain([&TIME]).find(|name| !header.contains(name)) {
+    let (shown, text) = (path.display(), read_text(path)?);
+    let unreadable = |error| format!("cannot read {shown}: {error}");
+    let mut csv = ReaderBuilder::new().flexible(true).trim(Trim::All).from_reader(text.as_bytes());
+    let header = csv.headers().map_err(unreadable)?.clone();
+    let column = |name| header.iter().position(|it| it == name);
+    if let Some(name) = PARAMETERS.into_iter().chain([TIME]).find(|&it| column(it).is_none()) {
         let all = PARAMETERS.join(",");
         return Err(format!("{shown} has no column `{name}`; it needs {all},{TIME}"));
     }
-    let row = |(line, number): (&str, usize)| {
-        let cells = cells(line);
-        let cell =
-            |name| header.iter().zip(&cells).find(|(it, _)| **it == name).map_or("", |it| it.1);
+    let (mut rows, mut row) = (Vec::new(), StringRecord::new());
+    while csv.read_record(&mut row).map_err(unreadable)? {
+        if row.iter().all(str::is_empty) {
+            continue;
+        }
+        let cell = |name| column(name).and_then(|it| row.get(it)).unwrap_or_default();
         let refuse = |name, expected| {
-            format!("{shown}:{number}: `{name}` must be {expected}, not `{}`", cell(name))
+            let line = text[..csv.position().byte() as usize].trim_end().lines().count();
+            format!("{shown}:{line}: `{name}` must be {expected}, not `{}`", cell(name))
         };
         let mut values = [0; PARAMETERS.len()];
         for (value, name) in values.iter_mut().zip(PARAMETERS) {
             *value = cell(name).parse().map_err(|_| refuse(name, "a whole number"))?;
         }
         let ms = cell(TIME).parse::<f64>().ok().filter(|ms| ms.is_finite() && *ms > 0.0);
-        Ok((values, ms.ok_or_else(|| refuse(TIME, "a time above 0"))? / 1e3))
-    };
-    lines.map(row).collect()
+        rows.push((values, ms.ok_or_else(|| refuse(TIME, "a time above 0"))? / 1e3));
+    }
+    Ok(rows)
 }
 
 pub fn compare(path: &Path, target: Target, size: i64) -> Result<(String, Value), String> {
@@ -121,34 +122,4 @@ pub fn compare(path: &Path, target: Target, size: i64) -> Result<(String, Value)
         "rows": Vec::from_iter(rows.iter().map(row)),
     });
     Ok((text + "\n", json))
-}
-
-/// The correlation of the ranks, where equal values share the mean of theirs.
-fn spearman(pairs: Vec<(f64, f64)>) -> f64 {
-    let ranks = |values: Vec<f64>| {
-        let mut sorted = values.clone();
-        sorted.sort_by(f64::total_cmp);
-        let rank = |value: &f64| {
-            sorted.partition_point(|it| it < value) + sorted.partition_point(|it| it <= value)
-        };
-        Vec::from_iter(values.iter().map(|value| rank(value) as f64 - values.len() as f64))
-    };
-    let (first, second) = pairs.into_iter().unzip();
-    let (first, second) = (ranks(first), ranks(second));
-    let product = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    product(&first, &second) / (product(&first, &first) * product(&second, &second)).sqrt()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::spearman;
-
-    #[test]
-    fn ranks_count_and_ties_share_theirs() {
-        assert_eq!(spearman(vec![(1.0, 10.0), (2.0, 1000.0), (f64::INFINITY, 1001.0)]), 1.0);
-        assert_eq!(spearman(vec![(1.0, 3.0), (2.0, 2.0), (3.0, 1.0)]), -1.0);
-        // Ranks 1.5, 1.5, 3 against 1, 2, 3.
-        let tied = spearman(vec![(1.0, 1.0), (1.0, 2.0), (2.0, 3.0)]);
-        assert!((tied - 0.75f64.sqrt()).abs() < 1e-12);
-    }
 }

@@ -1,4 +1,5 @@
-//! The winner as an attribute: its `when`, and its place among the kernel's other schedules.
+//! Turns the winner into a `#[schedule]` attribute: works out its `when`, and its place among the
+//! kernel's other schedules.
 
 use tilewright_ir::{Schedule, ScheduleTarget, words};
 use tilewright_model::Problem;

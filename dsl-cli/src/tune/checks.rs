@@ -1,4 +1,5 @@
-//! A finalist must give the original kernel's results.
+//! Checks that a finalist gives the results of the kernel as written. Both run on the same small
+//! random launches, on `Sim` and on the device that timed them.
 
 use tilewright_cpu::scalar::raw;
 use tilewright_ir::{AxisKind, DType, ParamId, Schedule, Target, WriteMode, words};

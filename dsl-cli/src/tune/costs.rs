@@ -36,10 +36,8 @@ fn predict(arguments: &KernelArgs) -> Result<(Task, f64), Failure> {
 fn relative(file: &Path, other: &Path) -> std::io::Result<String> {
     let folder = |path: &Path| std::path::absolute(path)?.with_file_name("").canonicalize();
     let (to, from) = (folder(file)?.join(file.file_name().unwrap_or_default()), folder(other)?);
-    let shared = to.iter().zip(&from).take_while(|(a, b)| a == b).count();
-    let up = from.iter().skip(shared).map(|_| "..".to_owned());
-    Ok(Vec::from_iter(up.chain(to.iter().skip(shared).map(|it| it.to_string_lossy().into_owned())))
-        .join("/"))
+    let way = pathdiff::diff_paths(&to, from).unwrap_or(to);
+    Ok(Vec::from_iter(way.iter().map(|it| it.to_string_lossy())).join("/"))
 }
 
 impl<'a> Costs<'a> {

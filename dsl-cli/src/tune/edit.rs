@@ -12,10 +12,10 @@ use tilewright_schedule::Scheduled;
 use tilewright_syntax::SourceFile;
 
 use super::attribute::Attribute;
-
 use super::task::{Task, fingerprint};
 use crate::replace::replace;
 use crate::selection::{KernelArgs, Selection};
+use crate::source::read_text;
 
 /// A source file as it was when the search began.
 pub struct Original {
@@ -33,9 +33,7 @@ struct Layout {
 
 impl Original {
     pub fn read(path: &Path) -> Result<Self, String> {
-        let text = fs::read_to_string(path);
-        let text = text.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        Ok(Self { path: path.to_owned(), text })
+        Ok(Self { path: path.to_owned(), text: read_text(path)? })
     }
 
     /// The kernel's signature and body.

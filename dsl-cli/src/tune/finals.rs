@@ -1,4 +1,5 @@
-//! From a search's best candidates to the one that can be trusted.
+//! Picks the winner among a search's best candidates. Each must pass its checks, and those that do
+//! are timed again beside the current schedule.
 
 use tilewright_ir::words;
 use tilewright_schedule::Scheduled;

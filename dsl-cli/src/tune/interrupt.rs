@@ -1,4 +1,4 @@
-//! Ctrl-C, as a wish to stop the search.
+//! Catches Ctrl-C, so that a search can stop and still report the best that it has found.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;

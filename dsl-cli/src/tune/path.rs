@@ -1,4 +1,5 @@
-//! The way from a search's start to its winner, with each step's reason.
+//! Retraces the moves that led from a search's start to its winner, so that the report can give
+//! each one's gain and reason.
 
 use tilewright_ir::StepCall;
 use tilewright_schedule::Scheduled;

@@ -1,4 +1,4 @@
-//! How far a search has come.
+//! Shows on standard error how far a search has come.
 
 use std::io::{IsTerminal, Write, stderr};
 use std::time::{Duration, Instant};

@@ -1,4 +1,5 @@
-//! The shapes and the cards that a winner suits, going by the cost model.
+//! Finds how far beyond the tuned launch a winner stays good: the cost model is asked about other
+//! shapes and later cards. The answer becomes the attribute's `when` and `target`.
 
 use tilewright_ir::{ScheduleTarget, Target, words};
 use tilewright_model::{Problem, predict};

@@ -1,4 +1,5 @@
-//! A GPU's finalist must compile, and keep its values in registers.
+//! Compiles a GPU's finalist with NVRTC, and drops it if it spills registers, which the cost model
+//! cannot foresee.
 
 use tilewright_cuda::lower_fitted;
 use tilewright_cuda::nvrtc::Nvrtc;

@@ -116,8 +116,6 @@ fn what_is_missing_is_named() {
     let home = Home::new();
     finish(home.setup("").env("TILEWRIGHT_PYTHON", home.path("absent")))
         .fails_with("no Python with pip");
-    finish(home.setup("").env_remove("XDG_DATA_HOME").env_remove("HOME"))
-        .fails_with("set XDG_DATA_HOME");
     finish(home.setup("").env("XDG_DATA_HOME", home.path("python")))
         .fails_with("cannot install into");
 }

@@ -1,4 +1,5 @@
-//! NVIDIA's driver.
+//! The `Driver` of a real card. It makes NVIDIA's calls in the card's context, and leaves the
+//! calling thread's own context as it was.
 
 use std::ffi::{CStr, CString, c_int, c_uint, c_void};
 use std::ptr;

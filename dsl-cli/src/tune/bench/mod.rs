@@ -1,20 +1,18 @@
 //! `tune-bench`: how good the tuner's winners are, and how soon it finds them.
 
+mod case;
 mod searches;
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use clap::{Args, Parser, ValueEnum, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 use serde_json::{Map, Value, json};
-use tilewright_ir::{StepCall, Target};
+use tilewright_ir::Target;
 
-use super::TuneArgs;
-use super::edit::Original;
-use super::memory::Memory;
-use super::task::{Task, with_sizes};
+use self::case::{Case, Row, Tuned};
+use super::task::with_sizes;
 use crate::output::{Failure, Report};
-use crate::selection::Selection;
+use crate::source::read_text;
 use crate::spelling::{duration, spell_all};
 
 #[derive(Args)]
@@ -46,9 +44,6 @@ enum Part {
     Cpu,
 }
 
-/// A line of a table, as Markdown and as JSON.
-type Row = (String, Value);
-
 impl Part {
     /// Its name in JSON, the title of its table, and the columns.
     fn layout(self) -> (&'static str, &'static str, &'static str) {
@@ -64,63 +59,9 @@ impl Part {
     }
 }
 
-/// One launch on one target, as the command line names it.
-#[derive(Clone, Copy)]
-struct Case<'a> {
-    file: &'a Path,
-    kernel: &'a str,
-    set: &'a str,
-    target: &'a str,
-}
-
-/// What one whole `tune` gave.
-struct Tuned {
-    steps: Vec<StepCall>,
-    seconds: f64,
-    /// Of the schedule that the source has.
-    seconds_before: f64,
-    seconds_to_tune: f64,
-}
-
-#[derive(Parser)]
-struct TuneLine {
-    #[command(flatten)]
-    arguments: TuneArgs,
-}
-
-impl Case<'_> {
-    fn arguments(&self, options: &[&str]) -> Result<TuneArgs, String> {
-        let file = self.file.to_string_lossy();
-        let words = ["tune", &file, self.kernel, "--target", self.target, "--set", self.set];
-        let line = TuneLine::try_parse_from([&words, options].concat());
-        line.map(|it| it.arguments).map_err(|error| error.to_string())
-    }
-
-    fn task(&self) -> Result<Task, Failure> {
-        Task::new(&Selection::new(&self.arguments(&[])?.kernel, Target::CPU)?)
-    }
-
-    /// Runs `tune` with these options and no earlier winners, from reading the file to the checks.
-    fn tune(&self, options: &[&str]) -> Result<Tuned, Failure> {
-        let (started, task, original) = (Instant::now(), self.task()?, Original::read(self.file)?);
-        let summary =
-            super::search(&self.arguments(options)?, &[], &task, &original, &Memory::default())?;
-        summary.error.map_or(Ok(()), Err)?;
-        let lacks = |what| format!("`{}` on {} has no {what}", self.kernel, self.target);
-        let winner = summary.finals.winner.ok_or_else(|| lacks("winner"))?;
-        Ok(Tuned {
-            steps: winner.scheduled.steps,
-            seconds: winner.seconds,
-            seconds_before: summary.finals.before.ok_or_else(|| lacks("schedule"))?,
-            seconds_to_tune: started.elapsed().as_secs_f64(),
-        })
-    }
-}
-
 pub fn run(arguments: &BenchArgs) -> Result<Report, Failure> {
     let (path, mut rows) = (&arguments.cases, Vec::<(Part, Row)>::new());
-    let cases = std::fs::read_to_string(path);
-    let cases = cases.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let cases = read_text(path)?;
     let lines = cases.trim_start_matches('\u{feff}').lines().map(str::trim);
     for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let malformed = || format!("a case is a part, a file, a kernel and its shapes: `{line}`");

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::{Case, Row};
-use crate::compare::median;
+use super::case::{Case, Row};
 use crate::output::Failure;
 use crate::spelling::{duration, spell_all};
+use crate::statistics::median;
 use crate::tune::memory::Memory;
 use crate::tune::search::{self, Course, Named, Search};
 use crate::tune::space::Space;
@@ -25,7 +25,7 @@ pub fn compare(case: Case<'_>, neighbour: &str, seeds: u64) -> Result<Row, Failu
     let grid = search_for(task, Search::Grid, 0, &Named::new(), usize::MAX, 0.0)?;
     let legal = grid.all.iter().filter(|it| it.seconds.is_ok()).count();
     let best = finals::hold(task, finals::finalists(&grid)?, None)?.winner;
-    let best = best.ok_or("no finalist of the grid passed its checks".to_owned())?;
+    let best = best.ok_or("no finalist of the grid passed its checks")?;
 
     let (mut medians, mut recalled) = (Vec::new(), Vec::new());
     for search in COMPARED {

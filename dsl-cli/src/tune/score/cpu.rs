@@ -8,7 +8,7 @@ use tilewright_cpu::runtime::InstructionSet;
 use tilewright_ir::{Arg, Launch, ParamId};
 use tilewright_schedule::Scheduled;
 
-use super::Device;
+use super::device::Device;
 use super::toolchain::Toolchain;
 use crate::tune::data::{Data, is_input};
 use crate::tune::task::Task;

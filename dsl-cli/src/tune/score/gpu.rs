@@ -7,7 +7,7 @@ use tilewright_cuda::device::{Buffer, DEFAULT_BUDGET, Gpu, Job, Operand, Stream}
 use tilewright_ir::{Arg, Launch, Target};
 use tilewright_schedule::Scheduled;
 
-use super::Device;
+use super::device::Device;
 use crate::tune::data::Data;
 use crate::tune::task::Task;
 use crate::tune::workers;

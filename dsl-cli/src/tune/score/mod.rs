@@ -1,6 +1,8 @@
-//! Measured times.
+//! Measures candidates on this processor or on a card. A machine's speed drifts, so the candidates
+//! take turns, and each is compared with the others of the same round.
 
 mod cpu;
+mod device;
 mod gpu;
 mod toolchain;
 
@@ -11,6 +13,7 @@ use tilewright_cuda::device::Gpu;
 use tilewright_ir::{Machine, Target};
 use tilewright_schedule::Scheduled;
 
+use self::device::Device;
 use super::data::Data;
 use super::task::{Task, fingerprint};
 
@@ -23,19 +26,6 @@ const ROUNDS: [usize; 2] = [7, 151];
 const PATIENCE: [f64; 2] = [0.5, 3.0];
 /// A candidate this many times slower than the fastest of its batch gets no further turns.
 const FAR_BEHIND: f64 = 2.0;
-
-/// What runs programs. Each is known by the place at which it was loaded.
-trait Device {
-    fn name(&self) -> String;
-
-    /// Compiles `programs`, and gives each a place or says why it has none.
-    fn load(&mut self, programs: &[&Scheduled]) -> Result<Vec<Result<usize, String>>, String>;
-
-    /// The seconds of that many launches of the task, on data of the device's own.
-    fn time(&mut self, program: usize, launches: u32) -> Result<f64, String>;
-
-    fn run(&mut self, program: usize, data: &mut Data) -> Result<(), String>;
-}
 
 pub struct Stopwatch {
     device: Box<dyn Device>,

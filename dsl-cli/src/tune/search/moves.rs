@@ -1,4 +1,5 @@
-//! From one schedule to another nearby, and from a refused one to a legal one.
+//! The random moves that searches make: from one schedule to a neighbour, and from a refused
+//! schedule to a legal one.
 
 use fastrand::Rng;
 

@@ -1,6 +1,15 @@
-//! Reads the compiler's log.
+//! What a compilation gives, and the warnings and register counts that can be read from its log.
 
-use super::Compiled;
+/// What one compilation gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Compiled {
+    /// With `.loc` directives, which follow the source's `#line` directives.
+    pub ptx: String,
+    /// Machine code for the architecture.
+    pub cubin: Vec<u8>,
+    /// The compiler's messages, with the assembler's report.
+    pub log: String,
+}
 
 /// What the assembler gave one entry point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
