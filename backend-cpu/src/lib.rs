@@ -28,10 +28,10 @@ const fn sums_along_depth(rows: usize, depth: usize) -> bool {
 }
 
 /// The most terms that one `f32` takes in, one after another, within a tile's dot, sum or scan.
-const LONGEST_FOLD: usize = 1 << 14;
+const LONGEST_SUM: usize = 1 << 14;
 
 /// The parts of a row, whose prefetching a block's loops share out.
 const ROW_PARTS: u32 = 16;
 
 /// The largest tensor that a block sums its `scatter_add`s to in its own memory.
-const TALLY_ELEMENTS: usize = 1 << 15;
+const MOST_PRIVATE_SUMS: usize = 1 << 15;

@@ -10,7 +10,7 @@ use crate::grid::describe_block;
 use crate::memory::{Memory, Positions};
 use crate::scratchpad::{CopyId, Scratchpad};
 use crate::tiles::{Span, Spans, Tile};
-use crate::{Checked, Fault, collect, lifetimes};
+use crate::{Checked, Fault, collect};
 use tilewright_cpu::scalar::{Format, raw};
 
 /// Where a value's elements are.
@@ -27,12 +27,19 @@ pub(crate) struct Block<'a> {
     pub scratchpad: Scratchpad<'a>,
     spans: Spans,
     values: Arena<ValueId, Held>,
+    /// The tiles to free after each node, so that a long body needs no more memory than a short one.
     last_reads: Arena<NodeId, Vec<ValueId>>,
 }
 
 impl<'a> Block<'a> {
     pub fn new(scheduled: &'a Scheduled, launch: &'a Launch<'a>, memory: Memory<'a>) -> Self {
         let kernel = &scheduled.kernel;
+        let (lifetimes, mut last_reads) = (kernel.lifetimes(), kernel.nodes.map(|_| Vec::new()));
+        for (id, _) in
+            kernel.values.iter().filter(|(_, it)| it.node.is_some() && !it.ty.is_scalar())
+        {
+            lifetimes.last_reader(id).into_iter().for_each(|node| last_reads[node].push(id));
+        }
         Self {
             kernel,
             launch,
@@ -40,7 +47,7 @@ impl<'a> Block<'a> {
             scratchpad: Scratchpad::new(scheduled),
             spans: Spans(kernel.axes.map(|_| Span::default())),
             values: kernel.values.map(|_| Held::Computed(Vec::new())),
-            last_reads: lifetimes::last_reads(kernel),
+            last_reads,
         }
     }
 

@@ -16,13 +16,13 @@ pub(crate) fn for_each_block(
 ) -> Result<(), Fault> {
     let kernel = &scheduled.kernel;
     let size = |place: usize| kernel.step(kernel.grid[place]);
-    let blocks_together = |place| match scheduled.group {
+    let blocks_together = |place| match scheduled.choices.group {
         Some((grouped, count)) if grouped == place => u64::from(count),
         _ => 1,
     };
-    let order = scheduled.block_order.iter();
+    let order = scheduled.choices.block_order.iter();
     let outer = order.map(|&place| (place, size(place) * blocks_together(place)));
-    let within_group = scheduled.group.map(|(place, _)| (place, size(place)));
+    let within_group = scheduled.choices.group.map(|(place, _)| (place, size(place)));
     let loops: Vec<(usize, u64)> = outer.chain(within_group).collect();
     let whole = launch.grid[..kernel.grid.len()].iter().map(|&(lo, hi)| Span::between(lo, hi));
     split(&loops, &mut whole.collect::<Vec<_>>(), visit)

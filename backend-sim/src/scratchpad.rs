@@ -54,9 +54,9 @@ impl<'a> Scratchpad<'a> {
     pub fn new(scheduled: &'a Scheduled) -> Self {
         let (kernel, buffers) = (&scheduled.kernel, &scheduled.kernel.buffers);
         let room = |id| scheduled.slot_bytes(id).saturating_mul(buffers[id].slots.into());
-        let homes = buffers.ids().map(|id| kernel.buffer_home(id)).map(|home| (home, room(home)));
+        let homes = kernel.buffer_homes().map(|&home| (home, room(home)));
         let (rings, turns) = (buffers.map(|_| Vec::new()), buffers.map(|_| 0));
-        Self { scheduled, homes: homes.collect(), rings, turns, bytes_in_use: 0, copies: 0 }
+        Self { scheduled, homes, rings, turns, bytes_in_use: 0, copies: 0 }
     }
 
     /// Makes it as a block finds it.

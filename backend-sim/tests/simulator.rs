@@ -169,7 +169,7 @@ fn a_shrunk_ring_is_caught() {
 fn a_dropped_barrier_is_caught() {
     let without = |nth: usize| {
         fault_after(SUM, STAGED, Target::A100, |kernel| {
-            let is_in_loop = |&node: &NodeId| !kernel.ancestors(node).is_empty();
+            let is_in_loop = |&node: &NodeId| kernel.nesting().parent(node).is_some();
             let barriers = all(kernel, |op| *op == Op::Barrier).into_iter().filter(is_in_loop);
             let barrier = Vec::from_iter(barriers)[nth];
             remove(kernel, barrier);

@@ -1,5 +1,8 @@
-//! The integers of a kernel, as the least and the greatest value that each takes over some of its
-//! iterations. Over one iteration, a scalar's are the same.
+//! Evaluates a kernel's integers over a sample of its iterations, as the least and the greatest value
+//! that each takes. Over one iteration, a scalar's are the same.
+//!
+//! The arithmetic is that of the IR's `Ranges`. That analysis gives bounds that always hold, where this
+//! follows one launch closely: it knows the scalars, ignores wrapping, and guesses what depends on data.
 
 use tilewright_ir::{
     Arena, AxisBound, AxisId, Expr, Kernel, Launch, Literal, LoopVar, MapOp, Node, Op, Region,
@@ -155,30 +158,21 @@ fn apply(op: MapOp, operand: impl Fn(usize) -> Option<Interval>) -> Option<Inter
         let all = [op(a.0, b.0)?, op(a.0, b.1)?, op(a.1, b.0)?, op(a.1, b.1)?];
         Some((all.into_iter().min()?, all.into_iter().max()?))
     };
+    let arithmetic = |a: Interval, b: Interval| {
+        let (lo, hi) = op.integer_bounds((a.0.into(), a.1.into()), (b.0.into(), b.1.into()))?;
+        Some((lo.try_into().ok()?, hi.try_into().ok()?))
+    };
     let is_point = |it: Interval| it.0 == it.1;
     let exactly = |op: fn(i64, i64) -> i64| {
         let b = operand(1).filter(|&b| is_point(a) && is_point(b))?;
         Some((op(a.0, b.0), op(a.0, b.0)))
     };
     match op {
-        MapOp::Cast => Some(a),
-        MapOp::Neg => Some((a.1.checked_neg()?, a.0.checked_neg()?)),
         MapOp::Not if a.0 >= 0 && a.1 <= 1 => Some((1 - a.1, 1 - a.0)),
-        MapOp::Add => corners(operand(1)?, i64::checked_add),
-        MapOp::Sub => corners(operand(1)?, i64::checked_sub),
-        MapOp::Mul => corners(operand(1)?, i64::checked_mul),
-        MapOp::Div => corners(operand(1).filter(|b| b.0 > 0)?, i64::checked_div),
-        MapOp::Min => corners(operand(1)?, |a, b| Some(a.min(b))),
-        MapOp::Max => corners(operand(1)?, |a, b| Some(a.max(b))),
         MapOp::Shl => {
             corners(operand(1)?, |a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?))
         }
         MapOp::Shr => corners(operand(1)?, |a, b| a.checked_shr(b.try_into().ok()?)),
-        MapOp::Rem => {
-            let b = operand(1).filter(|b| b.0 > 0)?;
-            let wraps = !is_point(b) || a.0 / b.0 != a.1 / b.0;
-            Some(if wraps { (a.0.clamp(1 - b.1, 0), b.1 - 1) } else { (a.0 % b.0, a.1 % b.0) })
-        }
         MapOp::Lt => corners(operand(1)?, |a, b| Some((a < b).into())),
         MapOp::Le => corners(operand(1)?, |a, b| Some((a <= b).into())),
         MapOp::Gt => corners(operand(1)?, |a, b| Some((a > b).into())),
@@ -189,7 +183,7 @@ fn apply(op: MapOp, operand: impl Fn(usize) -> Option<Interval>) -> Option<Inter
         MapOp::Or => exactly(|a, b| a | b),
         MapOp::Xor => exactly(|a, b| a ^ b),
         MapOp::Select if is_point(a) => operand(if a.0 != 0 { 1 } else { 2 }),
-        MapOp::Select => operand(1).zip(operand(2)).map(|(b, c)| (b.0.min(c.0), b.1.max(c.1))),
-        _ => None,
+        MapOp::Select => arithmetic(operand(1)?, operand(2)?),
+        _ => arithmetic(a, if op.arity() == 2 { operand(1)? } else { a }),
     }
 }

@@ -42,22 +42,22 @@ struct Touched {
 
 impl<'a> Reuse<'a> {
     pub fn new(scheduled: &'a Scheduled, runs: &'a Runs<'a>) -> Self {
-        let group = scheduled.group.map(|(place, count)| (place, f64::from(count)));
-        let loops = scheduled.block_order.iter().rev().map(|&place| (place, f64::MAX));
+        let group = scheduled.choices.group.map(|(place, count)| (place, f64::from(count)));
+        let loops = scheduled.choices.block_order.iter().rev().map(|&place| (place, f64::MAX));
         Self::in_order(runs, group.into_iter().chain(loops).collect())
     }
 
     fn in_order(runs: &'a Runs<'a>, order: Vec<(usize, f64)>) -> Self {
         let (kernel, launch) = (runs.sample.kernel, runs.sample.launch);
+        let nesting = kernel.nesting();
         let accesses = kernel.walk(&kernel.body).into_iter().filter_map(|node| {
             let op = &kernel.nodes[node].op;
             let (access, writes) = (op.access()?, matches!(op, Op::Write { .. }));
             let bytes = runs.shape(access, 1).bytes * runs.of[node] * runs.inside[node];
-            let conditions =
-                kernel.ancestors(node).into_iter().filter_map(|it| match kernel.nodes[it].op {
-                    Op::If { condition, .. } => Some(condition),
-                    _ => None,
-                });
+            let conditions = nesting.around(node).filter_map(|it| match kernel.nodes[it].op {
+                Op::If { condition, .. } => Some(condition),
+                _ => None,
+            });
             let deciding = conditions.chain(access.index.iter().copied());
             let follows = deciding.fold(0, |all, value| all | runs.follows[value]);
             Some(Use { node, access, writes, bytes, follows })

@@ -1,4 +1,8 @@
-//! Vectors indexed by typed ids.
+//! Vectors indexed by typed ids, in which the IR keeps its nodes, values, axes and buffers.
+//!
+//! `index_vec` and `cranelift-entity` offer the same, but the macro embeds a kernel with nanoserde, whose
+//! traits neither implements. This crate may not implement them for another crate's type, so it would
+//! need a wrapper with all of these methods anyway.
 
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};

@@ -84,6 +84,11 @@ impl DType {
         !self.is_float() && !matches!(self, Self::Bool)
     }
 
+    /// Whether this is an integer type with negative values.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I32 | Self::I64)
+    }
+
     /// The least and greatest values of an integer type.
     pub const fn int_range(self) -> Option<(i128, i128)> {
         let bits = self.bytes() * 8;

@@ -1,10 +1,15 @@
-//! One variant of a kernel, as structured SSA.
+//! One variant of a kernel, in the tile IR.
+//!
+//! The IR is structured SSA: each value is defined once, and loops and `if`s hold regions in place of
+//! jumps. Nodes, values, axes and buffers live in arenas and name one another by id.
+
+use std::collections::BTreeMap;
 
 use nanoserde::{DeBin, SerBin};
 
 use crate::{
-    Arena, AxisId, BufferId, DType, Literal, LoopVar, NodeId, Op, ParamId, Pos, Region, Signature,
-    ValueId,
+    Arena, AxisId, BufferId, DType, Literal, Loop, LoopVar, NodeId, Op, ParamId, Pos, Region,
+    Signature, ValueId,
 };
 
 /// The program that each block runs. The arenas may hold entries that `body` no longer reaches.
@@ -28,6 +33,11 @@ pub struct Kernel {
     pub buffers: Arena<BufferId, Buffer>,
     /// Set by the `split_reduction` step.
     pub split: Option<Split>,
+    /// The `For` that binds each loop variable, and the `Whole` that binds each other axis.
+    /// [`add_node`](Self::add_node) keeps this and `stages` up to date, so that no query has to search.
+    pub binders: BTreeMap<LoopVar, NodeId>,
+    /// The `Stage` that fills each buffer.
+    pub stages: BTreeMap<BufferId, NodeId>,
 }
 
 /// How a team of blocks shares the sums of what was one block. The variable that this adds to
@@ -151,6 +161,12 @@ impl Kernel {
         pos: Pos,
     ) -> NodeId {
         let node = self.nodes.push(Node { op, results: Vec::new(), pos });
+        match self.nodes[node].op {
+            Op::For(Loop { var, .. }) => self.binders.insert(var, node),
+            Op::Whole { axis, .. } => self.binders.insert(LoopVar::Tiles(axis), node),
+            Op::Stage { buffer, .. } => self.stages.insert(buffer, node),
+            _ => None,
+        };
         for ty in results {
             let value = self.values.push(Value { ty, name: None, node: Some(node) });
             self.nodes[node].results.push(value);
@@ -168,11 +184,36 @@ impl Kernel {
         self.values[value].node.map(|node| &self.nodes[node].op)
     }
 
+    /// The `For` or `Whole` that binds `var`, unless it is a variable of `blocks`.
+    pub fn binder(&self, var: LoopVar) -> Option<&Op> {
+        self.binders.get(&var).map(|&node| &self.nodes[node].op)
+    }
+
+    /// The loop at `node`, which must be one.
+    pub fn loop_at(&self, node: NodeId) -> &Loop {
+        let Op::For(looped) = &self.nodes[node].op else { panic!("the node is not a loop") };
+        looped
+    }
+
+    /// As [`loop_at`](Self::loop_at), for rewriting.
+    pub fn loop_at_mut(&mut self, node: NodeId) -> &mut Loop {
+        let Op::For(looped) = &mut self.nodes[node].op else { panic!("the node is not a loop") };
+        looped
+    }
+
     /// The constant that every element of `value` is, if it is written as one.
     pub fn literal(&self, value: ValueId) -> Option<Literal> {
         match self.op_of(value)? {
             Op::Const(literal) => Some(*literal),
             Op::Broadcast(inner) => self.literal(*inner),
+            _ => None,
+        }
+    }
+
+    /// The integer that a simplified kernel gives every element of `value`, if it is a constant.
+    pub fn int_constant(&self, value: ValueId) -> Option<i64> {
+        match self.literal(value)? {
+            Literal::Int(constant) => Some(constant),
             _ => None,
         }
     }
@@ -196,6 +237,14 @@ impl Kernel {
         u64::from(self.axes[axis].size.expect("scheduling sizes every axis"))
     }
 
+    /// The positions that one iteration of a loop covers, in a scheduled kernel.
+    pub fn step(&self, var: LoopVar) -> u64 {
+        match var {
+            LoopVar::Range(_) => 1,
+            LoopVar::Tiles(axis) => self.size(axis),
+        }
+    }
+
     /// The most elements in a tile with `axes`, in a scheduled kernel. Saturates.
     pub fn elements(&self, axes: &[AxisId]) -> u64 {
         axes.iter().fold(1, |count, &axis| count.saturating_mul(self.size(axis)))
@@ -212,37 +261,5 @@ impl Kernel {
             LoopVar::Range(index) => self.values[index].name.as_deref().unwrap_or("_"),
             LoopVar::Tiles(axis) => &self.axes[axis].name,
         }
-    }
-
-    /// Every node in `region` at any depth, in program order; a node comes before those inside it.
-    pub fn walk(&self, region: &Region) -> Vec<NodeId> {
-        let mut found = Vec::new();
-        for &node in &region.nodes {
-            found.push(node);
-            for inner in self.nodes[node].op.regions() {
-                found.extend(self.walk(inner));
-            }
-        }
-        found
-    }
-
-    /// Every node of the body, in the order of [`walk`](Self::walk).
-    pub fn live_nodes(&self) -> impl Iterator<Item = &Node> {
-        self.walk(&self.body).into_iter().map(|node| &self.nodes[node])
-    }
-
-    /// Every operation of the body, in the order of [`walk`](Self::walk).
-    pub fn ops(&self) -> impl Iterator<Item = &Op> {
-        self.live_nodes().map(|node| &node.op)
-    }
-
-    /// Every region; the body comes last.
-    pub fn regions(&self) -> impl Iterator<Item = &Region> {
-        self.ops().flat_map(Op::regions).chain([&self.body])
-    }
-
-    /// Whether the body stores or scatters to `tensor`.
-    pub fn writes(&self, tensor: ParamId) -> bool {
-        self.ops().any(|op| matches!(op, Op::Write { access, .. } if access.tensor == tensor))
     }
 }

@@ -21,10 +21,11 @@ mod print;
 pub mod prove;
 mod signature;
 mod target;
+mod traverse;
 mod verify;
 pub mod words;
 
-pub use analysis::Slope;
+pub use analysis::{Interval, Lifetimes, Nesting, Ranges, Slope};
 pub use arena::{Arena, AxisId, BufferId, ExtentId, Id, NodeId, ParamId, ValueId};
 pub use definition::{Binding, Definition, Schedule, ScheduleTarget, StepArg, StepCall, Variant};
 pub use diagnostic::{Diagnostic, Location, Pos};

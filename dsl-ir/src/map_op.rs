@@ -156,27 +156,3 @@ impl DeBin for MapOp {
         Self::ALL.get(usize::from(row)).copied().ok_or_else(unknown)
     }
 }
-
-impl MapOp {
-    /// The least and the greatest result on integers, were none to wrap, given those of the first and
-    /// the last operand. For `Select` they are those of its two choices.
-    pub fn integer_bounds(self, a: (i128, i128), b: (i128, i128)) -> Option<(i128, i128)> {
-        let corners = |op: fn(i128, i128) -> Option<i128>| {
-            let all = [op(a.0, b.0)?, op(a.0, b.1)?, op(a.1, b.0)?, op(a.1, b.1)?];
-            all.into_iter().min().zip(all.into_iter().max())
-        };
-        match self {
-            Self::Cast => Some(a),
-            Self::Neg => Some((-a.1, -a.0)),
-            Self::Add => corners(i128::checked_add),
-            Self::Sub => corners(i128::checked_sub),
-            Self::Mul => corners(i128::checked_mul),
-            Self::Div if b.0 > 0 => corners(i128::checked_div),
-            Self::Rem if b.0 > 0 => Some((a.0.clamp(1 - b.1, 0), a.1.clamp(0, b.1 - 1))),
-            Self::Min => Some((a.0.min(b.0), a.1.min(b.1))),
-            Self::Max => Some((a.0.max(b.0), a.1.max(b.1))),
-            Self::Select => Some((a.0.min(b.0), a.1.max(b.1))),
-            _ => None,
-        }
-    }
-}

@@ -202,10 +202,12 @@ pub struct Loop {
     pub body: Region,
     /// Set by the `unroll` step.
     pub unroll: Unroll,
+    /// Set by the `peel` step: `hi - lo` is a multiple of the tile size, so no tile is short.
+    pub has_whole_tiles: bool,
 }
 
 /// The variable of a sequential loop, or one of the `blocks` loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, SerBin, DeBin)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, SerBin, DeBin)]
 pub enum LoopVar {
     /// An `i64` scalar that takes each position in turn.
     Range(ValueId),
@@ -240,6 +242,13 @@ pub enum PrintPiece {
         /// The digits after the point, as in `{:.3}`.
         precision: Option<u32>,
     },
+}
+
+impl Loop {
+    /// A loop that no step has marked.
+    pub fn new(var: LoopVar, lo: ValueId, hi: ValueId, inits: Vec<ValueId>, body: Region) -> Self {
+        Self { var, lo, hi, inits, body, unroll: Unroll::No, has_whole_tiles: false }
+    }
 }
 
 impl ReduceOp {

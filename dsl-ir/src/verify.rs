@@ -1,7 +1,8 @@
 //! The verifier, run after parsing and after every step. Its invariants:
 //!
 //! - A value or axis is defined once, and used only later in its region or in regions within it.
-//! - A value knows the node that defines it, and a node lies in one region.
+//! - A value, a loop variable, an axis or a buffer knows the node that defines it, and
+//!   a node lies in one region.
 //! - A type's axes are sorted and distinct, and only a scalar is a `usize`.
 //! - Operands and results have the types that [`Op`] documents.
 //! - A loop's initial values, parameters, yields and results agree in type, and so do the yields
@@ -46,8 +47,9 @@ impl From<InvalidIr> for Diagnostic {
 
 /// Checks the invariants that every backend relies on.
 pub fn verify(kernel: &Kernel) -> Result<(), InvalidIr> {
+    let (defined, visible, in_scope, pipelines) = Default::default();
     let mut verifier =
-        Verifier { kernel, pos: Pos::default(), defined: HashSet::new(), visible: HashSet::new() };
+        Verifier { kernel, pos: Pos::default(), defined, visible, in_scope, pipelines };
     verifier.kernel().map_err(|message| InvalidIr { pos: verifier.pos, message })
 }
 
@@ -65,6 +67,10 @@ struct Verifier<'a> {
     pos: Pos,
     defined: HashSet<Name>,
     visible: HashSet<Name>,
+    /// The same names in order, so that the end of a region can hide its own.
+    in_scope: Vec<Name>,
+    /// The pipelines that open a loop.
+    pipelines: HashSet<NodeId>,
 }
 
 fn require(holds: bool, invariant: &str) -> Checked {
@@ -83,6 +89,7 @@ impl<'a> Verifier<'a> {
 
     fn define(&mut self, name: Name) -> Checked {
         self.visible.insert(name);
+        self.in_scope.push(name);
         self.defined.insert(name).then_some(()).ok_or_else(|| format!("{name:?} is defined twice"))
     }
 
@@ -145,13 +152,13 @@ impl<'a> Verifier<'a> {
         params: &[Type],
         yields: &[Type],
     ) -> Checked {
-        let outside = self.visible.clone();
+        let outside = self.in_scope.len();
         var.into_iter().try_for_each(|var| self.define_var(var, AxisKind::Loop))?;
         self.have_types(&region.params, params)?;
         region.params.iter().try_for_each(|&param| self.define_value(param, None))?;
         region.nodes.iter().try_for_each(|&node| self.node(node))?;
         region.yields.iter().try_for_each(|&value| self.see(Name::Value(value)))?;
-        self.visible = outside;
+        self.in_scope.drain(outside..).for_each(|name| _ = self.visible.remove(&name));
         self.have_types(&region.yields, yields)
     }
 
@@ -160,6 +167,13 @@ impl<'a> Verifier<'a> {
         self.pos = node.pos;
         self.define(Name::Node(id))?;
         node.op.operands().into_iter().try_for_each(|value| self.see(Name::Value(value)))?;
+        let recorded = match node.op {
+            Op::For(Loop { var, .. }) => self.kernel.binders.get(&var),
+            Op::Whole { axis, .. } => self.kernel.binders.get(&LoopVar::Tiles(axis)),
+            Op::Stage { buffer, .. } => self.kernel.stages.get(&buffer).and(Some(&id)),
+            _ => Some(&id),
+        };
+        require(recorded == Some(&id), "the node of a variable or a buffer is not recorded")?;
         let declared: Vec<Type> = node.results.iter().map(|&v| self.kernel.ty(v).clone()).collect();
         match &node.op {
             Op::For(looped) => {
@@ -176,9 +190,7 @@ impl<'a> Verifier<'a> {
             }
             Op::Pipelined { ahead, copies, .. } => {
                 require(*ahead >= 1 && declared.is_empty(), "a pipeline is malformed")?;
-                let opens =
-                    |op: &Op| matches!(op, Op::For(it) if it.body.nodes.first() == Some(&id));
-                require(self.kernel.ops().any(opens), "a pipeline is not first in a loop")?;
+                require(self.pipelines.contains(&id), "a pipeline is not first in a loop")?;
                 self.region(copies, None, &[], &[])?;
             }
             op => {
@@ -189,9 +201,10 @@ impl<'a> Verifier<'a> {
         node.results.iter().try_for_each(|&result| self.define_value(result, Some(id)))
     }
 
-    fn pipeline(&self, looped: &Loop) -> Checked {
+    fn pipeline(&mut self, looped: &Loop) -> Checked {
         let first = looped.body.nodes.first().map(|&node| &self.kernel.nodes[node].op);
         let Some(Op::Pipelined { copies, .. }) = first else { return Ok(()) };
+        self.pipelines.insert(looped.body.nodes[0]);
         let mut used = copies.nodes.iter().flat_map(|&node| self.kernel.nodes[node].op.operands());
         let is_carried = used.any(|value| looped.body.params.contains(&value));
         let is_read = |&node: &NodeId| matches!(self.kernel.nodes[node].op, Op::Staged(_));

@@ -1,11 +1,11 @@
-//! Loads and stores.
+//! Writes loads and stores. A tile at a linear index is described by its first element and its strides,
+//! and is read or written in place where that is safe. Any other goes an element at a time.
 
 use tilewright_ir::{Access, AxisId, MapOp, NodeId, Op, Type, ValueId, WriteMode};
 
-use super::Emitter;
-use super::buffers::Memory;
 use super::pass::Sink;
 use super::placement::{Need, Place};
+use super::state::{Emitter, Memory};
 use super::text::{array, axis_name, place_of, tensor_name};
 
 impl Emitter<'_> {
@@ -102,7 +102,7 @@ impl Emitter<'_> {
         let needs_rows = uses.iter().any(|used| match used.need {
             Need::Elements => true,
             Need::Whole => false,
-            Need::Panels => !placement.is_beside(kernel, value, used.node),
+            Need::Panels => !placement.nesting.is_beside(value, used.node),
         });
         let along_rows = self.unit(&ty.axes);
         let is_right_operand = uses.iter().any(|used| used.need == Need::Panels);
@@ -123,7 +123,7 @@ impl Emitter<'_> {
         };
         let source = self.bind_tile(value, &source, false);
         self.text.weigh(if fill.is_some() { 8 } else { 2 });
-        let is_prefetched = self.scheduled.prefetched.contains(&access.tensor);
+        let is_prefetched = self.scheduled.choices.prefetched.contains(&access.tensor);
         if is_prefetched && !self.prefetches.covers(node) && !self.feeds_dot(node) {
             let next = format!("{}.following({along_memory})", self.in_tensor(access));
             self.text.line(format!("{next}.prefetch({along_memory});"));
@@ -152,10 +152,10 @@ impl Emitter<'_> {
         if mode != WriteMode::Store || !kernel.is_regular(access) {
             return self.write_elements(node, access, value, mode);
         }
-        let streams = self.scheduled.streamed.contains(&access.tensor);
+        let streams = self.scheduled.choices.streamed.contains(&access.tensor);
         let copy = if streams { "stream_from" } else { "copy_from" };
         let destination = self.bind_tile(value, &self.in_tensor(access), false);
-        if self.scheduled.prefetched.contains(&access.tensor)
+        if self.scheduled.choices.prefetched.contains(&access.tensor)
             && !self.placement.passes.contains_key(&node)
         {
             let along_memory =
@@ -175,7 +175,7 @@ impl Emitter<'_> {
         self.text.line(format!("{}.{copy}(isa, {});", destination.name, rows.name));
     }
 
-    /// A write that goes an element at a time. Additions go through a tally.
+    /// A write that goes an element at a time. Additions are first summed within the block.
     fn write_elements(&mut self, node: NodeId, access: &Access, value: ValueId, mode: WriteMode) {
         let (axes, tensor) =
             (self.kernel.axes_of(&access.index), tensor_name(self.kernel, access.tensor));
@@ -184,11 +184,11 @@ impl Emitter<'_> {
             return self.pass(Some(node), &axes, &sinks);
         }
         let additions: Vec<String> = axes.iter().map(|&axis| self.len(axis)).collect();
-        let bytes = crate::TALLY_ELEMENTS as u64 * self.kernel.ty(value).dtype.bytes();
+        let bytes = crate::MOST_PRIVATE_SUMS as u64 * self.kernel.ty(value).dtype.bytes();
         let (additions, spare) = (additions.join(" * "), self.buffers.reserve(bytes));
         self.text.open("{");
         self.text.line(format!(
-            "let {tensor} = Tally::new({tensor}, {additions}, scratch.at({spare}));"
+            "let {tensor} = PrivateSums::new({tensor}, {additions}, scratch.at({spare}));"
         ));
         self.pass(Some(node), &axes, &sinks);
         self.text.line(format!("{tensor}.finish();"));
@@ -212,14 +212,12 @@ impl Emitter<'_> {
         else {
             return None;
         };
-        let accesses = || kernel.ops().filter_map(Op::access);
         let is_home = *stored == value
-            && self.prepared.writes[&access.tensor].len() == 1
-            && accesses().filter(|other| other.tensor == access.tensor).count() == 1
-            && placement.is_beside(kernel, value, used.node)
+            && self.prepared.accesses[&access.tensor] == 1
+            && placement.nesting.is_beside(value, used.node)
             && kernel.is_regular(access)
             && kernel.axes_of(&access.index) == kernel.ty(value).axes
-            && !self.scheduled.streamed.contains(&access.tensor)
+            && !self.scheduled.choices.streamed.contains(&access.tensor)
             && access.index.iter().all(|&index| self.is_known_before(index, node));
         is_home.then(|| {
             let destination = self.bind_tile(value, &self.in_tensor(access), false);
@@ -232,7 +230,7 @@ impl Emitter<'_> {
         let Some(source) = self.kernel.values[index].node else { return true };
         let op = &self.kernel.nodes[source].op;
         let is_inline = !self.kernel.ty(index).is_scalar() || self.is_written_inline(index);
-        self.placement.start(source) < self.placement.start(node)
+        self.placement.nesting.start(source) < self.placement.nesting.start(node)
             || is_inline
                 && op.operands().into_iter().all(|operand| self.is_known_before(operand, node))
     }

@@ -4,16 +4,16 @@ use tilewright_ir::{
     Access, AxisBound, AxisId, DType, Id, LoopVar, MapOp, Node, NodeId, Op, PrintPiece, ValueId,
 };
 
-use super::Emitter;
 use super::pass::Sink;
 use super::placement::Place;
+use super::state::Emitter;
 use super::text::{
     Statement, array, axis_name, constant, place_of, tensor_name, type_name, value_name,
 };
 use super::vector::scalar_map;
 
 /// The most reductions that one pass works out beside its tile.
-const MOST_FOLDS: usize = 8;
+const MOST_REDUCTIONS: usize = 8;
 
 impl Emitter<'_> {
     pub(super) fn block(&mut self) {
@@ -112,9 +112,9 @@ impl Emitter<'_> {
             (Op::Reduce { op, axis, value }, Some((result, _))) if op.gives_position() => {
                 self.search(result, *axis, *value)
             }
-            (Op::Reduce { value, .. }, _) if self.folds_with(*value).contains(&id) => {}
+            (Op::Reduce { value, .. }, _) if self.reduced_with(*value).contains(&id) => {}
             (Op::Reduce { value, .. }, _) => {
-                let sink = self.fold_sink(id);
+                let sink = self.reduction_sink(id);
                 self.pass(Some(id), &kernel.ty(*value).axes, &[sink]);
             }
             (op, Some((result, Place::Scalar))) => self.define_scalar(result, op),
@@ -158,7 +158,7 @@ impl Emitter<'_> {
     }
 
     /// The reductions of `value` that the pass which computes it works out too.
-    pub(super) fn folds_with(&self, value: ValueId) -> Vec<NodeId> {
+    pub(super) fn reduced_with(&self, value: ValueId) -> Vec<NodeId> {
         let (kernel, placement) = (self.kernel, self.placement);
         let source = kernel.values[value]
             .node
@@ -167,35 +167,39 @@ impl Emitter<'_> {
             && source
                 .and_then(|source| placement.passes.get(&source))
                 .is_some_and(|pass| pass.inner.is_none());
-        let folds =
+        let reductions =
             placement.uses[value].iter().rev().filter_map(|used| match kernel.nodes[used.node] {
                 Node { op: Op::Reduce { op, axis, .. }, ref results, .. }
                     if !op.gives_position() =>
                 {
                     let is_apart = placement.places[results[0]] != Place::Fused;
-                    (has_own_pass && is_apart && placement.is_beside(kernel, value, used.node))
+                    (has_own_pass && is_apart && placement.nesting.is_beside(value, used.node))
                         .then_some((used.node, axis))
                 }
                 _ => None,
             });
-        let folds: Vec<(NodeId, AxisId)> = folds.take(MOST_FOLDS).collect();
-        folds.iter().filter(|(_, axis)| *axis == folds[0].1).map(|&(node, _)| node).collect()
+        let reductions: Vec<(NodeId, AxisId)> = reductions.take(MOST_REDUCTIONS).collect();
+        reductions
+            .iter()
+            .filter(|(_, axis)| *axis == reductions[0].1)
+            .map(|&(node, _)| node)
+            .collect()
     }
 
     /// Makes room for a reduction's result.
-    fn fold_sink(&mut self, node: NodeId) -> Sink<'static> {
+    fn reduction_sink(&mut self, node: NodeId) -> Sink<'static> {
         let result = self.kernel.nodes[node].results[0];
         let to = (self.placement.places[result] == Place::Memory).then(|| self.new_buffer(result));
         to.iter().for_each(|to| self.buffers.settle(result, to.clone()));
-        Sink::Fold { result, to: to.map(|to| to.name) }
+        Sink::Reduce { result, to: to.map(|to| to.name) }
     }
 
     /// Puts an elementwise or gathered tile in memory.
     fn compute(&mut self, node: NodeId, value: ValueId) {
         let to = self.buffer_for(value, node);
         let mut sinks = vec![Sink::Tile { value, to: to.name.clone(), in_tensor: None }];
-        for fold in self.folds_with(value) {
-            sinks.push(self.fold_sink(fold));
+        for reduce in self.reduced_with(value) {
+            sinks.push(self.reduction_sink(reduce));
         }
         self.pass(Some(node), &self.kernel.ty(value).axes, &sinks);
         self.buffers.settle(value, to);

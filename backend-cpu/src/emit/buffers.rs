@@ -1,58 +1,12 @@
 //! Gives tiles their memory, and lets a new tile take over that of one that is dead.
 
-use std::collections::HashMap;
-
 use tilewright_ir::{AxisId, Id, NodeId, Op, Type, ValueId};
 
-use super::Emitter;
 use super::pass::Sink;
 use super::placement::Place;
-use super::scratch::{Buffer, Planned};
+use super::scratch::Buffer;
+use super::state::{Emitter, Memory};
 use super::text::{array, axis_name, place_of, type_name, value_name};
-
-/// A variable of the generated code that holds a `Tile`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Memory {
-    pub name: String,
-    /// Whether the block may overwrite it. If so, it has rows along its vector axis.
-    pub is_owned: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Buffers {
-    pub planned: Vec<Planned>,
-    variables: usize,
-    memories: HashMap<ValueId, Memory>,
-    /// By variable, the tile that was last put there.
-    residents: HashMap<String, ValueId>,
-    /// For a tile that becomes the next value of one that a loop carries, that one's memory.
-    pub destinations: HashMap<ValueId, Memory>,
-    /// Tiles at which a long pass was cut, and whose memory no later one has taken over.
-    cuts: Vec<ValueId>,
-    /// Loaded tiles that may have been copied, each with the axis number of its rows and its scratch.
-    spares: Vec<(ValueId, usize, String)>,
-    /// Tiles that were packed for a dot, and the variables that hold their panels.
-    pub panels: HashMap<ValueId, String>,
-    /// Accumulators that are not cleared until a dot first writes them, and their flags.
-    pub lazily_cleared: HashMap<ValueId, String>,
-}
-
-impl Buffers {
-    /// Reserves scratch, and gives the buffer's number.
-    pub fn reserve(&mut self, buffer: impl Into<Planned>) -> usize {
-        self.planned.push(buffer.into());
-        self.planned.len() - 1
-    }
-
-    pub fn settle(&mut self, value: ValueId, memory: Memory) {
-        self.residents.insert(memory.name.clone(), value);
-        self.memories.insert(value, memory);
-    }
-
-    pub fn find(&self, value: ValueId) -> Option<&Memory> {
-        self.memories.get(&value)
-    }
-}
 
 impl Emitter<'_> {
     /// A new variable's name, after `value`.
@@ -106,7 +60,7 @@ impl Emitter<'_> {
     pub(super) fn spare(&mut self, value: ValueId, load: NodeId, unit: usize) -> String {
         let (kernel, ty) = (self.kernel, self.kernel.ty(value));
         let found = self.buffers.spares.iter_mut().find(|(last, its_unit, _)| {
-            (*last == value || self.placement.dies_at(kernel, *last, load))
+            (*last == value || self.placement.dies_at(*last, load))
                 && (kernel.ty(*last), *its_unit) == (ty, unit)
         });
         if let Some((last, _, scratch)) = found {
@@ -126,9 +80,8 @@ impl Emitter<'_> {
     /// Memory for `value`, which `node` makes: that of the carried tile it will replace, if that is
     /// free by then. `node` may read the tile there, if it reads each element before writing it.
     pub(super) fn buffer_for(&mut self, value: ValueId, node: NodeId) -> Memory {
-        let is_free = |memory: &&Memory| {
-            self.placement.dies_at(self.kernel, self.buffers.residents[&memory.name], node)
-        };
+        let is_free =
+            |memory: &&Memory| self.placement.dies_at(self.buffers.residents[&memory.name], node);
         let destination = self.buffers.destinations.get(&value).filter(is_free).cloned();
         let reused = destination.or_else(|| self.after_cut(value, node));
         reused.unwrap_or_else(|| self.new_buffer(value))
@@ -142,7 +95,7 @@ impl Emitter<'_> {
             return None;
         }
         let free = buffers.cuts.iter().position(|&cut| {
-            placement.dies_at(kernel, cut, node)
+            placement.dies_at(cut, node)
                 && kernel.ty(cut) == kernel.ty(value)
                 && buffers.residents[&buffers.memories[&cut].name] == cut
         });
@@ -184,7 +137,7 @@ impl Emitter<'_> {
             .into_iter()
             .filter(|&operand| operand == value)
             .count();
-        let is_free = uses == 1 && self.placement.dies_at(self.kernel, value, node);
+        let is_free = uses == 1 && self.placement.dies_at(value, node);
         self.buffers.find(value).filter(|memory| memory.is_owned && is_free).cloned()
     }
 

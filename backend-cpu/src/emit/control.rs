@@ -2,9 +2,8 @@
 
 use tilewright_ir::{Id, Loop, LoopVar, NodeId, Op, Region, Unroll, ValueId};
 
-use super::Emitter;
-use super::buffers::Memory;
 use super::outline::HEAVIEST_BODY;
+use super::state::{Emitter, Memory};
 use super::text::{Statement, axis_name, commas, value_name, zero};
 
 /// A shallower dot visits its sums so often that they are better off in scratch, whose rows are
@@ -87,7 +86,7 @@ impl Emitter<'_> {
             }
             LoopVar::Tiles(axis) => {
                 let (name, size) = (axis_name(kernel, axis, "axis"), kernel.size(axis));
-                self.text.line(match kernel.has_whole_tiles(looped) {
+                self.text.line(match looped.has_whole_tiles {
                     true => format!("let {name} = Axis {{ start: {next}, len: {size} }};"),
                     false => format!("let {name} = Axis::within({next}, {hi}, {size});"),
                 });

@@ -1,12 +1,11 @@
-//! Dots.
+//! Writes a dot as a call of the runtime's matrix product, inside loops over any other axes.
 
 use tilewright_ir::{AxisId, Id, NodeId, Op, ValueId};
 
-use super::Emitter;
-use super::buffers::Memory;
 use super::placement::Need;
 use super::roles::{RegisterTile, Roles};
 use super::scratch::Planned;
+use super::state::{Emitter, Memory};
 use super::text::{place_of, value_name, zero};
 
 impl Emitter<'_> {
@@ -68,7 +67,7 @@ impl Emitter<'_> {
     /// Whether an operand is loaded from a tensor that the schedule prefetches.
     fn is_prefetched(&self, operand: ValueId) -> bool {
         let read = self.kernel.op_of(operand).and_then(Op::access);
-        read.is_some_and(|read| self.scheduled.prefetched.contains(&read.tensor))
+        read.is_some_and(|read| self.scheduled.choices.prefetched.contains(&read.tensor))
     }
 
     pub(super) fn dot(&mut self, node: NodeId) {
@@ -124,7 +123,7 @@ impl Emitter<'_> {
             this.matrix(tile, &kernel.ty(right).axes, Some(depth), columns)
         };
         let left_tile = self.memory(left);
-        let runs = if kernel.size(depth) > crate::LONGEST_FOLD as u64 { "_in_runs" } else { "" };
+        let runs = if kernel.size(depth) > crate::LONGEST_SUM as u64 { "_in_runs" } else { "" };
         let times = match self.buffers.panels.get(&right) {
             Some(panels) => format!("times_packed{runs}::<I, {shape}>(isa, {panels})"),
             None => {

@@ -17,7 +17,7 @@ const UNKNOWN_SPAN: &str = "256.0";
 /// Writes `ORDER`, `WORKSPACE` and `plan`.
 pub(super) fn write(text: &mut Text, scheduled: &Scheduled, layout: &Layout) {
     let kernel = &scheduled.kernel;
-    let (places, group) = (array(&scheduled.block_order), scheduled.group);
+    let (places, group) = (array(&scheduled.choices.block_order), scheduled.choices.group);
     text.line(format!("const ORDER: Order = Order {{ places: &{places}, group: {group:?} }};"));
     if let Some(workspace) = kernel.workspace() {
         let bytes = workspace.to_bytes();
@@ -47,7 +47,7 @@ pub(super) fn write(text: &mut Text, scheduled: &Scheduled, layout: &Layout) {
 fn fit(scheduled: &Scheduled, layout: &Layout, axis: AxisId, fitted: &[AxisId]) -> (String, u64) {
     let kernel = &scheduled.kernel;
     let (nodes, most) = (kernel.walk(&kernel.body), kernel.size(axis));
-    for &node in nodes.iter().filter(|&&node| matches!(kernel.nodes[node].op, Op::Dot { .. })) {
+    for node in kernel.dot_nodes() {
         let roles = Roles::of(kernel, layout, node);
         if roles.columns == Some(axis) {
             return (most.to_string(), WHOLE_LINES);

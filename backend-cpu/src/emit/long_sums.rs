@@ -1,49 +1,12 @@
-//! Long sums. A loop counts its additions, and moves a sum into its total after each run of them.
+//! Writes the code that keeps a long sum from drifting. Its loop counts the additions, and moves the sum
+//! into a total after each run of them.
 
-use std::collections::HashMap;
+use tilewright_ir::{Id, NodeId};
+use tilewright_schedule::RUN;
 
-use tilewright_ir::{Id, Kernel, NodeId, ValueId};
-use tilewright_schedule::{LongSum, RUN, Scheduled};
-
-use super::Emitter;
 use super::control::Carried;
+use super::state::Emitter;
 use super::text::{array, value_name};
-
-/// The long sums of a prepared kernel.
-#[derive(Default)]
-pub(super) struct LongSums {
-    /// By their loop. Each has the place of its total, if the loop carries that.
-    of_loops: HashMap<NodeId, Vec<(LongSum, Option<usize>)>>,
-    /// By the node that scales a sum whose total is not carried: that sum, and the factor.
-    scaled: HashMap<NodeId, (ValueId, ValueId)>,
-}
-
-impl LongSums {
-    /// Scalars and sums that their loops read get carried totals in `kernel`, which is a copy of the
-    /// scheduled one. The others' lie in scratch, where they cost a short loop nothing.
-    pub fn prepare(scheduled: &Scheduled, kernel: &mut Kernel) -> Self {
-        let mut all = Self::default();
-        for sum in scheduled.long_sums() {
-            let is_carried = sum.is_read() || kernel.ty(sum.param).is_scalar();
-            let total = is_carried.then(|| sum.carry_total(kernel));
-            all.of_loops.entry(sum.node).or_default().push((sum, total));
-        }
-        // Only now, as a factor that is itself a running sum has been replaced.
-        for (sum, _) in all.of_loops.values().flatten().filter(|(_, total)| total.is_none()) {
-            all.scaled.extend(sum.scaling(kernel).map(|(node, by)| (node, (sum.param, by))));
-        }
-        all
-    }
-
-    fn of(&self, node: NodeId) -> &[(LongSum, Option<usize>)] {
-        self.of_loops.get(&node).map_or(&[], Vec::as_slice)
-    }
-
-    /// The factor that has to be in memory at `node`.
-    pub fn factor_at(&self, node: NodeId) -> Option<ValueId> {
-        self.scaled.get(&node).map(|&(_, factor)| factor)
-    }
-}
 
 fn counter(node: NodeId) -> String {
     format!("additions{}", node.index())
@@ -85,7 +48,7 @@ impl Emitter<'_> {
         let Some(additions) = all.of(node).iter().map(|(sum, _)| sum.additions).max() else {
             return;
         };
-        let counting = kernel.ancestors(node).into_iter().chain([node]);
+        let counting = self.placement.nesting.ancestors(node).into_iter().chain([node]);
         for around in counting.filter(|&around| additions > 0 && !all.of(around).is_empty()) {
             self.text.line(format!("{} += {additions};", counter(around)));
         }

@@ -2,6 +2,10 @@
 //!
 //! A tile either lies in memory (in its tensor, or in the block's scratch) or is computed on the
 //! fly in a *pass*: one loop nest that fuses all the elementwise operations behind one result.
+//!
+//! The decisions come first. `ranking` chooses the axes that vectors run along, `prepare` rewrites the
+//! kernel into fewer forms, and `placement` decides which tiles lie in memory. `body` then writes each
+//! node in turn, and `outline` cuts a long block into functions.
 
 mod access;
 mod body;
@@ -16,25 +20,25 @@ mod pass;
 mod placement;
 mod prefetch;
 mod prepare;
+mod ranking;
+mod report;
 mod roles;
 mod scratch;
-mod tally;
+mod state;
 mod text;
 mod vector;
 
-use tilewright_ir::{Diagnostic, Kernel, Machine, words};
+use tilewright_ir::{Diagnostic, Machine, words};
 use tilewright_schedule::Scheduled;
 
-use self::buffers::Buffers;
 pub use self::launch::ELEMENTS_IN_A_TILE;
 use self::layout::Layout;
-pub use self::layout::{GATHERED, TRANSPOSED};
 use self::placement::Placement;
-use self::prefetch::Prefetches;
-use self::prepare::Prepared;
+pub use self::ranking::{GATHERED, TRANSPOSED};
+pub use self::report::{Sweep, Vectors};
 pub use self::scratch::Buffer;
 use self::scratch::Planned;
-pub use self::tally::{Sweep, Vectors};
+use self::state::{Buffers, Emitter, Prefetches};
 use self::text::Text;
 
 /// The most working memory that one thread may reserve.
@@ -113,17 +117,4 @@ fn block(scheduled: &Scheduled, layout: &Layout) -> (Text, Vec<Planned>) {
     };
     emitter.block();
     (emitter.text, emitter.buffers.planned)
-}
-
-/// Writes one block's statements. Each module of this one adds the methods for its own subject.
-struct Emitter<'a> {
-    scheduled: &'a Scheduled,
-    /// The prepared kernel.
-    kernel: &'a Kernel,
-    prepared: &'a Prepared,
-    layout: &'a Layout,
-    placement: &'a Placement,
-    buffers: Buffers,
-    prefetches: Prefetches,
-    text: Text,
 }

@@ -6,10 +6,10 @@ use tilewright_ir::{
     Access, AxisId, DType, MapOp, NodeId, Op, ReduceOp, Slope, ValueId, WriteMode,
 };
 
-use super::Emitter;
 use super::placement::Place;
+use super::state::Emitter;
 use super::text::{array, axis_name, commas, tensor_name, value_name, zero};
-use super::vector::{self, Element, Fold, Form, in_floats, scalar_map};
+use super::vector::{self, Element, Form, Reduction, in_floats, scalar_map};
 
 /// Accumulators that a reduction takes in turn, so that each step need not wait for the last.
 const ACCUMULATORS: usize = 2;
@@ -25,7 +25,7 @@ pub(super) enum Sink<'a> {
         in_tensor: Option<bool>,
     },
     /// A reduction. With no tile, its result is a scalar.
-    Fold {
+    Reduce {
         result: ValueId,
         to: Option<String>,
     },
@@ -49,12 +49,12 @@ struct Nest<'a> {
     loops: Vec<AxisId>,
     vector: Option<AxisId>,
     /// The axis that is reduced or scanned, whose loop is the innermost.
-    folded: Option<AxisId>,
+    reduced: Option<AxisId>,
     /// The tiles to compute or read, in program order, each with the depth of loops that it is
     /// in. One past the innermost means after that loop, as it follows from a reduction.
     tiles: Vec<(ValueId, usize)>,
     /// Reductions, from sinks and from fused tiles.
-    folds: Vec<ValueId>,
+    reductions: Vec<ValueId>,
     /// The tile that this pass computes although it will lie in memory.
     made_here: Option<ValueId>,
     elements: HashMap<ValueId, Element>,
@@ -85,12 +85,12 @@ impl Emitter<'_> {
         let mut nest = self.plan_nest(root, axes, sinks);
         let depth = nest.loops.len();
         let prefetches = match root.zip(nest.vector) {
-            Some((root, vector)) => self.prefetch_statements(root, vector, nest.folded),
+            Some((root, vector)) => self.prefetch_statements(root, vector, nest.reduced),
             None => Vec::new(),
         };
         for (level, axis) in nest.loops.clone().into_iter().enumerate() {
             if level + 1 == depth {
-                self.start_folds(&nest, sinks);
+                self.start_reductions(&nest, sinks);
             }
             if Some(axis) == nest.vector {
                 self.open_vectors(&nest, axis, sinks);
@@ -100,17 +100,18 @@ impl Emitter<'_> {
             }
             self.compute_level(&mut nest, level + 1);
         }
-        for &fold in &nest.folds {
-            self.step_fold(&nest, fold);
+        for &reduce in &nest.reductions {
+            self.step_reduction(&nest, reduce);
         }
-        let is_late = |nest: &Nest<'_>| nest.folded.is_some_and(|folded| !axes.contains(&folded));
+        let is_late =
+            |nest: &Nest<'_>| nest.reduced.is_some_and(|reduced| !axes.contains(&reduced));
         if !is_late(&nest) {
             sinks.iter().for_each(|sink| self.drain(&nest, sink));
         }
         for (level, axis) in nest.loops.clone().into_iter().enumerate().rev() {
             self.text.close(if Some(axis) == nest.vector { "});" } else { "}" });
             if level + 1 == depth {
-                self.finish_folds(&mut nest, sinks);
+                self.finish_reductions(&mut nest, sinks);
                 if is_late(&nest) {
                     self.compute_level(&mut nest, depth + 1);
                     sinks.iter().for_each(|sink| self.drain(&nest, sink));
@@ -119,11 +120,11 @@ impl Emitter<'_> {
         }
     }
 
-    fn reduction(&self, result: ValueId) -> (Fold, AxisId, ValueId) {
+    fn reduction(&self, result: ValueId) -> (Reduction, AxisId, ValueId) {
         let Some(&Op::Reduce { op, axis, value }) = self.kernel.op_of(result) else {
             unreachable!("this is a reduction")
         };
-        (Fold { op, dtype: self.kernel.ty(value).dtype }, axis, value)
+        (Reduction { op, dtype: self.kernel.ty(value).dtype }, axis, value)
     }
 
     fn plan_nest<'a>(
@@ -133,7 +134,7 @@ impl Emitter<'_> {
         sinks: &[Sink<'_>],
     ) -> Nest<'a> {
         let kernel = self.kernel;
-        let (mut wanted, mut folds, mut folded, mut made_here) =
+        let (mut wanted, mut reductions, mut reduced, mut made_here) =
             (Vec::new(), Vec::new(), None, None);
         for sink in sinks {
             match *sink {
@@ -142,14 +143,14 @@ impl Emitter<'_> {
                         .filter(|&value| root.is_some() && kernel.values[value].node == root);
                     wanted.push(value);
                 }
-                Sink::Fold { result, .. } => folds.push(result),
-                Sink::Scan { value, axis, .. } => (folded, ()) = (Some(axis), wanted.push(value)),
+                Sink::Reduce { result, .. } => reductions.push(result),
+                Sink::Scan { value, axis, .. } => (reduced, ()) = (Some(axis), wanted.push(value)),
                 Sink::Elements { access, value, .. } => {
                     wanted.extend(access.index.iter().chain([&value]))
                 }
             }
         }
-        wanted.extend(folds.iter().map(|&fold| self.reduction(fold).2));
+        wanted.extend(reductions.iter().map(|&reduce| self.reduction(reduce).2));
         let is_computed = |value: ValueId| {
             self.placement.places[value] != Place::Memory || made_here == Some(value)
         };
@@ -158,23 +159,23 @@ impl Emitter<'_> {
             let source = kernel.values[value].node;
             let is_new = !kernel.ty(value).is_scalar()
                 && in_order
-                    .insert((source.map(|node| self.placement.start(node)), value), value)
+                    .insert((source.map(|node| self.placement.nesting.start(node)), value), value)
                     .is_none();
             if is_new && is_computed(value) {
                 let op = kernel.op_of(value).expect("a computed tile has a node");
-                folds.extend(matches!(op, Op::Reduce { .. }).then_some(value));
+                reductions.extend(matches!(op, Op::Reduce { .. }).then_some(value));
                 wanted.extend(op.operands());
             }
         }
-        let folded = folded.or(folds.first().map(|&fold| self.reduction(fold).1));
+        let reduced = reduced.or(reductions.first().map(|&reduce| self.reduction(reduce).1));
         let innermost = self.layout.vector_axis(axes);
         let mut loops: Vec<AxisId> = axes
             .iter()
             .copied()
-            .filter(|&axis| ![innermost, folded].contains(&Some(axis)))
+            .filter(|&axis| ![innermost, reduced].contains(&Some(axis)))
             .collect();
         loops.extend(
-            innermost.into_iter().chain(folded.filter(|&folded| Some(folded) != innermost)),
+            innermost.into_iter().chain(reduced.filter(|&reduced| Some(reduced) != innermost)),
         );
 
         let mut levels = HashMap::new();
@@ -182,7 +183,7 @@ impl Emitter<'_> {
             let is_computed = is_computed(value);
             let operands =
                 kernel.op_of(value).filter(|_| is_computed).map_or(Vec::new(), Op::operands);
-            let is_late = folds.contains(&value) && is_computed
+            let is_late = reductions.contains(&value) && is_computed
                 || operands.iter().any(|operand| levels.get(operand) > Some(&loops.len()));
             let deepest = loops
                 .iter()
@@ -194,7 +195,16 @@ impl Emitter<'_> {
         });
         let tiles = tiles.collect();
         let vector = innermost.filter(|_| !matches!(sinks, [Sink::Elements { .. }]));
-        Nest { axes, loops, vector, folded, tiles, folds, made_here, elements: HashMap::new() }
+        Nest {
+            axes,
+            loops,
+            vector,
+            reduced,
+            tiles,
+            reductions,
+            made_here,
+            elements: HashMap::new(),
+        }
     }
 
     fn open_vectors(&mut self, nest: &Nest<'_>, axis: AxisId, sinks: &[Sink<'_>]) {
@@ -328,22 +338,28 @@ impl Emitter<'_> {
         (Form::Vector, vector::from_lanes(dtype, lanes))
     }
 
-    /// Whether `fold` along `axis` would drift in that many accumulators. It then has two: a sum, and
+    /// Whether `reduce` along `axis` would drift in that many accumulators. It then has two: a sum, and
     /// what the additions to that have lost.
-    fn is_compensated(&self, nest: &Nest<'_>, fold: Fold, axis: AxisId, parts: usize) -> bool {
+    fn is_compensated(
+        &self,
+        nest: &Nest<'_>,
+        reduce: Reduction,
+        axis: AxisId,
+        parts: usize,
+    ) -> bool {
         let lanes = if nest.vector == Some(axis) { FEWEST_LANES } else { 1 };
-        (fold.op, fold.dtype) == (ReduceOp::Sum, DType::F32)
-            && self.kernel.size(axis) > (crate::LONGEST_FOLD * lanes * parts) as u64
+        (reduce.op, reduce.dtype) == (ReduceOp::Sum, DType::F32)
+            && self.kernel.size(axis) > (crate::LONGEST_SUM * lanes * parts) as u64
     }
 
-    fn start_folds(&mut self, nest: &Nest<'_>, sinks: &[Sink<'_>]) {
-        for &result in &nest.folds {
+    fn start_reductions(&mut self, nest: &Nest<'_>, sinks: &[Sink<'_>]) {
+        for &result in &nest.reductions {
             let (name, start) =
                 (value_name(self.kernel, result, "parts"), self.reduction(result).0.start());
             self.text.line(format!("let mut {name} = [{start}; {ACCUMULATORS}];"));
         }
         if let [Sink::Scan { value, axis, .. }] = sinks {
-            let sum = Fold { op: ReduceOp::Sum, dtype: self.kernel.ty(*value).dtype };
+            let sum = Reduction { op: ReduceOp::Sum, dtype: self.kernel.ty(*value).dtype };
             self.text.line(format!("let mut carry = {};", sum.start()));
             if self.is_compensated(nest, sum, *axis, 1) {
                 self.text.line("let mut lost = carry;");
@@ -351,39 +367,39 @@ impl Emitter<'_> {
         }
     }
 
-    fn step_fold(&mut self, nest: &Nest<'_>, result: ValueId) {
-        let ((fold, axis, value), name) =
+    fn step_reduction(&mut self, nest: &Nest<'_>, result: ValueId) {
+        let ((reduce, axis, value), name) =
             (self.reduction(result), value_name(self.kernel, result, "parts"));
-        let next = fold.operand(&self.element(nest, value), nest.vector == Some(axis));
-        if self.is_compensated(nest, fold, axis, ACCUMULATORS) {
+        let next = reduce.operand(&self.element(nest, value), nest.vector == Some(axis));
+        if self.is_compensated(nest, reduce, axis, ACCUMULATORS) {
             return self.text.line(format!("{name} = add_compensated({name}, {next});"));
         }
         let waiting = (1..ACCUMULATORS).map(|part| format!("{name}[{part}]"));
         self.text.line(format!(
             "{name} = [{}, {}];",
             commas(waiting),
-            fold.combine(&format!("{name}[0]"), &next)
+            reduce.combine(&format!("{name}[0]"), &next)
         ));
     }
 
-    fn finish_folds(&mut self, nest: &mut Nest<'_>, sinks: &[Sink<'_>]) {
-        for result in nest.folds.clone() {
-            let ((fold, axis, _), name) =
+    fn finish_reductions(&mut self, nest: &mut Nest<'_>, sinks: &[Sink<'_>]) {
+        for result in nest.reductions.clone() {
+            let ((reduce, axis, _), name) =
                 (self.reduction(result), value_name(self.kernel, result, "parts"));
             let parts = (0..ACCUMULATORS).map(|part| format!("{name}[{part}]"));
-            let folded = parts
-                .reduce(|folded, part| fold.combine(&folded, &part))
+            let reduced = parts
+                .reduce(|reduced, part| reduce.combine(&reduced, &part))
                 .expect("there is an accumulator");
-            let is_compensated = self.is_compensated(nest, fold, axis, ACCUMULATORS);
-            let folded = if is_compensated { format!("compensated({name})") } else { folded };
+            let is_compensated = self.is_compensated(nest, reduce, axis, ACCUMULATORS);
+            let reduced = if is_compensated { format!("compensated({name})") } else { reduced };
             if nest.vector == Some(axis) {
-                self.define(nest, result, Form::Uniform, &fold.across_lanes(&folded));
+                self.define(nest, result, Form::Uniform, &reduce.across_lanes(&reduced));
             } else {
-                self.define(nest, result, Form::Vector, &fold.vector(folded));
+                self.define(nest, result, Form::Vector, &reduce.vector(reduced));
             }
         }
         for sink in sinks {
-            if let Sink::Fold { result, to: Some(to) } = sink {
+            if let Sink::Reduce { result, to: Some(to) } = sink {
                 let (element, axes) = (self.element(nest, *result), &self.kernel.ty(*result).axes);
                 let address = self.address(nest, to, axes);
                 self.text.line(match element.form {
@@ -412,7 +428,7 @@ impl Emitter<'_> {
             Sink::Scan { value, axis, to } => {
                 let element = self.element(nest, *value);
                 let (sum, dtype) =
-                    (Fold { op: ReduceOp::Sum, dtype: element.dtype }, element.dtype);
+                    (Reduction { op: ReduceOp::Sum, dtype: element.dtype }, element.dtype);
                 let is_compensated = self.is_compensated(nest, sum, *axis, 1);
                 let carry = if is_compensated { "compensated([carry, lost])" } else { "carry" };
                 let add_to_carry = |term: &str| match is_compensated {
@@ -445,7 +461,7 @@ impl Emitter<'_> {
                     *mode,
                 ));
             }
-            Sink::Fold { .. } => {}
+            Sink::Reduce { .. } => {}
         }
     }
 }

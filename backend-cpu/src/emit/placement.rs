@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use tilewright_ir::{Access, Arena, AxisId, Kernel, MapOp, NodeId, Op, Region, ValueId, WriteMode};
+use tilewright_ir::{
+    Access, Arena, AxisId, Kernel, MapOp, Nesting, NodeId, Op, Value, ValueId, WriteMode,
+};
 
 use super::layout::{Layout, cycles_for_vector};
 use super::prepare::Prepared;
@@ -41,6 +43,7 @@ pub(super) enum Need {
     Panels,
 }
 
+/// One read of a tile.
 #[derive(Clone, Copy)]
 pub(super) struct Use {
     /// The user, or for a yield the loop or `if` around it.
@@ -49,17 +52,8 @@ pub(super) struct Use {
     pub is_yield: bool,
 }
 
-/// When a node starts and ends, counted in program order, and the node around it.
-#[derive(Clone, Copy, Default)]
-struct Timing {
-    start: u32,
-    end: u32,
-    /// When the region that it is in starts, which tells regions apart.
-    region: u32,
-    parent: Option<NodeId>,
-}
-
 /// A loop nest, named by the node whose result or effect it makes.
+#[derive(Default)]
 pub(super) struct PassSummary {
     pub axes: Vec<AxisId>,
     pub cycles: u32,
@@ -74,9 +68,7 @@ pub(super) struct Placement {
     pub passes: HashMap<NodeId, PassSummary>,
     /// Tiles that lie in memory only because their pass would be too long.
     pub cuts: HashSet<ValueId>,
-    timings: Arena<NodeId, Timing>,
-    /// For a region's parameter, when that region starts.
-    param_regions: HashMap<ValueId, u32>,
+    pub nesting: Nesting,
     /// When each tile is last read, as seen from its own region.
     last_reads: Arena<ValueId, u32>,
 }
@@ -84,70 +76,29 @@ pub(super) struct Placement {
 impl Placement {
     pub fn new(prepared: &Prepared, layout: &Layout) -> Self {
         let kernel = &prepared.kernel;
+        let costs = fused_costs(kernel);
+        let formulas = kernel.formulas_where(|value| costs[value] <= DEAREST_FORMULA);
+        let place = |(id, value): (ValueId, &Value)| match formulas[id] {
+            true if value.ty.is_scalar() => Place::Scalar,
+            true => Place::Formula,
+            false => Place::Memory,
+        };
         let mut placement = Self {
-            places: kernel
-                .values
-                .map(|value| if value.ty.is_scalar() { Place::Scalar } else { Place::Memory }),
+            places: kernel.values.iter().map(place).collect(),
             uses: kernel.values.map(|_| Vec::new()),
             passes: HashMap::new(),
             cuts: HashSet::new(),
-            timings: kernel.nodes.map(|_| Timing::default()),
-            param_regions: HashMap::new(),
+            nesting: kernel.nesting(),
             last_reads: kernel.values.map(|_| 0),
         };
-        placement.time(kernel, &kernel.body, None, &mut 0);
-        let mut solver = Solver {
-            prepared,
-            kernel,
-            layout,
-            costs: kernel.values.map(|_| 0),
-            readers: kernel.values.map(|_| BTreeSet::new()),
-        };
-        solver.solve(&mut placement);
+        let readers = kernel.values.map(|_| BTreeSet::new());
+        Solver { prepared, kernel, layout, costs, readers }.solve(&mut placement);
         placement
     }
 
-    fn time(&mut self, kernel: &Kernel, region: &Region, parent: Option<NodeId>, clock: &mut u32) {
-        *clock += 1;
-        let opened = *clock;
-        self.param_regions.extend(region.params.iter().map(|&param| (param, opened)));
-        for &node in &region.nodes {
-            *clock += 1;
-            let start = *clock;
-            kernel.nodes[node]
-                .op
-                .regions()
-                .into_iter()
-                .for_each(|inner| self.time(kernel, inner, Some(node), clock));
-            *clock += 1;
-            self.timings[node] = Timing { start, end: *clock, region: opened, parent };
-        }
-    }
-
-    pub fn start(&self, node: NodeId) -> u32 {
-        self.timings[node].start
-    }
-
-    fn region_of(&self, kernel: &Kernel, value: ValueId) -> Option<u32> {
-        kernel.values[value]
-            .node
-            .map(|node| self.timings[node].region)
-            .or(self.param_regions.get(&value).copied())
-    }
-
-    /// Whether `value` is defined in the very region that `node` is in.
-    pub fn is_beside(&self, kernel: &Kernel, value: ValueId, node: NodeId) -> bool {
-        self.region_of(kernel, value) == Some(self.timings[node].region)
-    }
-
-    /// Whether two nodes are in the same region.
-    pub fn are_beside(&self, node: NodeId, other: NodeId) -> bool {
-        self.timings[node].region == self.timings[other].region
-    }
-
     /// Whether nothing reads `value` after `node` has started, in any iteration.
-    pub fn dies_at(&self, kernel: &Kernel, value: ValueId, node: NodeId) -> bool {
-        self.is_beside(kernel, value, node) && self.last_reads[value] <= self.start(node)
+    pub fn dies_at(&self, value: ValueId, node: NodeId) -> bool {
+        self.nesting.is_beside(value, node) && self.last_reads[value] <= self.nesting.start(node)
     }
 
     /// Whether a load that is read in place could see a later write to its tensor. A store may
@@ -156,26 +107,40 @@ impl Placement {
         let nodes = &prepared.kernel.nodes;
         let last_read = self.last_reads[nodes[load].results[0]];
         prepared.writes.get(&access.tensor).into_iter().flatten().any(|&write| {
-            let (start, written) = (self.start(write), nodes[write].op.access());
-            self.start(load) < start
+            let (start, written) = (self.nesting.start(write), nodes[write].op.access());
+            self.nesting.start(load) < start
                 && (start < last_read || start == last_read && written != Some(access))
         })
     }
 
-    /// When `used` reads `value`, as seen from the value's region.
+    /// When `used` reads `value`, as seen from the value's region. A fused tile reads its operands
+    /// for as long as it is read itself.
     fn read_time(&self, kernel: &Kernel, value: ValueId, used: Use) -> u32 {
-        let (mut node, mut is_nested) = (used.node, used.is_yield);
-        while !self.is_beside(kernel, value, node) {
-            // Only a yield from the value's own region gets to the top.
-            let Some(parent) = self.timings[node].parent else { return u32::MAX };
-            (node, is_nested) = (parent, true);
-        }
+        let Some(node) = self.nesting.reader(value, used.node) else { return u32::MAX };
         match kernel.nodes[node].results[..] {
-            _ if is_nested => self.timings[node].end,
+            _ if used.is_yield || node != used.node => self.nesting.end(node),
             [result] if self.places[result] == Place::Fused => self.last_reads[result],
-            _ => self.start(node),
+            _ => self.nesting.start(node),
         }
     }
+}
+
+/// The cycles for a vector of each tile, were all before it fused.
+fn fused_costs(kernel: &Kernel) -> Arena<ValueId, u32> {
+    let mut costs = kernel.values.map(|_| 0);
+    for node in kernel.live_nodes() {
+        let own = match &node.op {
+            Op::Index(_) | Op::Broadcast(_) => 0,
+            Op::Map(op, _) => cycles_for_vector(*op),
+            Op::Load { access, .. } if !kernel.is_regular(access) => DEAREST_FORMULA + 1,
+            _ => continue,
+        };
+        if !kernel.ty(node.results[0]).is_scalar() {
+            let operands = node.op.operands().into_iter().map(|operand| costs[operand]);
+            costs[node.results[0]] = operands.fold(own, u32::saturating_add);
+        }
+    }
+    costs
 }
 
 /// A pass that computes a tile, and whether it does so within an inner reduction.
@@ -185,7 +150,6 @@ struct Solver<'a> {
     prepared: &'a Prepared,
     kernel: &'a Kernel,
     layout: &'a Layout,
-    /// Cycles for a vector of each tile, were all before it fused.
     costs: Arena<ValueId, u32>,
     readers: Arena<ValueId, BTreeSet<Reader>>,
 }
@@ -195,10 +159,8 @@ impl Solver<'_> {
         let kernel = self.kernel;
         let nodes = kernel.walk(&kernel.body);
         for &node in &nodes {
-            self.find_formula(node, placement);
-            for value in
-                kernel.nodes[node].op.regions().into_iter().flat_map(|region| &region.yields)
-            {
+            let regions = kernel.nodes[node].op.regions();
+            for value in regions.into_iter().flat_map(|region| &region.yields) {
                 placement.uses[*value].push(Use { node, need: Need::Whole, is_yield: true });
             }
         }
@@ -208,11 +170,8 @@ impl Solver<'_> {
                 placement.places[result] = self.place(node, result, placement);
                 Self::find_last_read(kernel, result, placement);
             }
-            for region in kernel.nodes[node].op.regions() {
-                region
-                    .params
-                    .iter()
-                    .for_each(|&param| Self::find_last_read(kernel, param, placement));
+            for &param in kernel.nodes[node].op.regions().iter().flat_map(|it| &it.params) {
+                Self::find_last_read(kernel, param, placement);
             }
             self.record_uses(node, placement);
         }
@@ -222,27 +181,6 @@ impl Solver<'_> {
         let reads =
             placement.uses[value].iter().map(|&used| placement.read_time(kernel, value, used));
         placement.last_reads[value] = reads.max().unwrap_or(0);
-    }
-
-    fn find_formula(&mut self, node: NodeId, placement: &mut Placement) {
-        let node = &self.kernel.nodes[node];
-        let own = match &node.op {
-            Op::Index(_) | Op::Broadcast(_) => 0,
-            Op::Map(op, _) => cycles_for_vector(*op),
-            Op::Load { access, .. } if !self.kernel.is_regular(access) => DEAREST_FORMULA + 1,
-            _ => return,
-        };
-        let (result, operands) = (node.results[0], node.op.operands());
-        if placement.places[result] == Place::Scalar {
-            return;
-        }
-        self.costs[result] =
-            operands.iter().fold(own, |cost, &operand| cost.saturating_add(self.costs[operand]));
-        let needs_no_memory =
-            operands.iter().all(|&operand| placement.places[operand] != Place::Memory);
-        if needs_no_memory && self.costs[result] <= DEAREST_FORMULA {
-            placement.places[result] = Place::Formula;
-        }
     }
 
     fn place(&self, node: NodeId, value: ValueId, placement: &mut Placement) -> Place {
@@ -266,7 +204,7 @@ impl Solver<'_> {
         // A user with more axes would compute each element many times.
         let suits = |used: &Use| {
             used.need == Need::Elements
-                && placement.is_beside(kernel, value, used.node)
+                && placement.nesting.is_beside(value, used.node)
                 && self.pass_axes(used.node) == *axes
         };
         let is_dear = self.costs[value] > WORTH_STORING;
@@ -338,12 +276,7 @@ impl Solver<'_> {
             let code = formulas.map(|&(formula, _)| self.costs[formula]).sum::<u32>()
                 + result.map_or(1, |result| weight(kernel, result));
             for &(root, _) in &readers {
-                let new = || PassSummary {
-                    axes: self.pass_axes(root),
-                    cycles: 0,
-                    weight: 0,
-                    inner: None,
-                };
+                let new = || PassSummary { axes: self.pass_axes(root), ..Default::default() };
                 let pass = placement.passes.entry(root).or_insert_with(new);
                 (pass.cycles, pass.weight) = (pass.cycles + own, pass.weight + code);
             }

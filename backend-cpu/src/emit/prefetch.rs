@@ -1,11 +1,11 @@
 //! Spreads prefetches over the passes, so that memory is kept busy while a block computes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use tilewright_ir::{Access, AxisId, Id, NodeId, Op, WriteMode};
 
-use super::Emitter;
+use super::state::{Emitter, Prefetches, Wanted};
 use super::text::{axis_name, place_of};
 use crate::ROW_PARTS;
 
@@ -14,24 +14,6 @@ const LOOP_CYCLES: u32 = 2;
 /// The most accesses of one tensor that are fetched for. Those of a wide stencil share their lines,
 /// and each would add to many passes.
 const MOST_FETCHED: usize = 9;
-
-/// What is fetched for an access.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Wanted {
-    /// For a load, the tile after its own.
-    Next,
-    /// For a store, its own tile, during earlier passes.
-    Own,
-    /// For a store with no earlier pass, what lies a little ahead of it.
-    Ahead,
-}
-
-#[derive(Default)]
-pub(super) struct Prefetches {
-    /// For each pass, the accesses that it fetches for, and which [`ROW_PARTS`] of their rows.
-    passes: HashMap<NodeId, Vec<(NodeId, Wanted, Range<u32>)>>,
-    covered: HashSet<NodeId>,
-}
 
 impl Prefetches {
     fn add(&mut self, root: NodeId, access: NodeId, wanted: Wanted, parts: Range<u32>) {
@@ -70,7 +52,7 @@ impl Emitter<'_> {
             .into_iter()
             .filter_map(|node| Some((node, kernel.nodes[node].op.access()?)));
         let named = accesses.filter(|(_, access)| {
-            self.scheduled.prefetched.contains(&access.tensor) && kernel.is_regular(access)
+            self.scheduled.choices.prefetched.contains(&access.tensor) && kernel.is_regular(access)
         });
         let (mut stores, mut loads): (Vec<_>, Vec<_>) =
             named.partition(|&(node, _)| matches!(kernel.nodes[node].op, Op::Write { .. }));
@@ -81,7 +63,7 @@ impl Emitter<'_> {
             if loads.iter().any(|(_, load)| load.tensor == access.tensor) {
                 continue;
             }
-            let is_earlier = |root| placement.start(root) < placement.start(store);
+            let is_earlier = |root| placement.nesting.start(root) < placement.nesting.start(store);
             let shares = self.shares(store, access, is_earlier);
             if shares.is_empty() && placement.passes.contains_key(&store) {
                 plan.add(store, store, Wanted::Ahead, 0..ROW_PARTS);
@@ -91,7 +73,7 @@ impl Emitter<'_> {
             }
         }
         for &(load, access) in loads.iter().filter(|&&(load, _)| !self.feeds_dot(load)) {
-            let is_later = |root| placement.start(root) > placement.start(load);
+            let is_later = |root| placement.nesting.start(root) > placement.nesting.start(load);
             for (root, parts) in self.shares(load, access, is_later) {
                 plan.add(root, load, Wanted::Next, parts);
             }
@@ -104,7 +86,7 @@ impl Emitter<'_> {
         let uses = &self.placement.uses[self.kernel.nodes[load].results[0]];
         uses.iter().any(|used| {
             matches!(self.kernel.nodes[used.node].op, Op::Dot { .. })
-                && self.placement.are_beside(load, used.node)
+                && self.placement.nesting.are_beside(load, used.node)
         })
     }
 
@@ -119,7 +101,7 @@ impl Emitter<'_> {
         let axes = kernel.axes_of(&access.index);
         let passes = placement.passes.iter().filter(|&(&root, pass)| {
             let has_vectors_of_its_own = match &kernel.nodes[root].op {
-                Op::Reduce { value, .. } => !self.folds_with(*value).contains(&root),
+                Op::Reduce { value, .. } => !self.reduced_with(*value).contains(&root),
                 Op::Write { access, mode, .. } => {
                     *mode == WriteMode::Store && kernel.is_regular(access)
                 }
@@ -127,7 +109,7 @@ impl Emitter<'_> {
             };
             let swept = pass.axes.iter().chain(&pass.inner);
             is_in_time(root)
-                && placement.are_beside(node, root)
+                && placement.nesting.are_beside(node, root)
                 && has_vectors_of_its_own
                 && pass.axes.iter().all(|axis| axes.contains(axis))
                 && axes.iter().all(|axis| swept.clone().any(|swept| swept == axis))
@@ -137,11 +119,11 @@ impl Emitter<'_> {
         let mut passes: Vec<_> =
             passes.map(|(&root, pass)| (root, pass.cycles + LOOP_CYCLES)).collect();
         // A pass that stores past the cache keeps memory busy by itself.
-        let streams = |root: NodeId| matches!(&kernel.nodes[root].op, Op::Write { access, .. } if self.scheduled.streamed.contains(&access.tensor));
+        let streams = |root: NodeId| matches!(&kernel.nodes[root].op, Op::Write { access, .. } if self.scheduled.choices.streamed.contains(&access.tensor));
         if passes.iter().any(|&(root, _)| !streams(root)) {
             passes.retain(|&(root, _)| !streams(root));
         }
-        passes.sort_by_key(|&(root, _)| placement.start(root));
+        passes.sort_by_key(|&(root, _)| placement.nesting.start(root));
         let (total, mut spent) = (passes.iter().map(|&(_, cycles)| cycles).sum::<u32>(), 0);
         let shares = passes.into_iter().map(|(root, cycles)| {
             spent += cycles;

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tilewright_ir::{AxisId, Kernel, MapOp, NodeId, Op, ParamId, ReduceOp, Region, Type, ValueId};
-use tilewright_schedule::Scheduled;
+use tilewright_ir::{
+    AxisId, Kernel, MapOp, Node, NodeId, Op, ParamId, ReduceOp, Region, Type, ValueId,
+};
+use tilewright_schedule::{LongSum, Scheduled};
 
 use super::layout::Layout;
-use super::long_sums::LongSums;
 use super::roles::Roles;
 
 /// A kernel with no `Stage` or `Staged`, and whose dots may have operands of different types.
@@ -18,6 +19,8 @@ pub(super) struct Prepared {
     pub sought: HashMap<ValueId, ValueId>,
     /// The writes to each tensor that has any.
     pub writes: HashMap<ParamId, Vec<NodeId>>,
+    /// How many loads and writes each tensor has.
+    pub accesses: HashMap<ParamId, usize>,
     /// The lengths of `whole` axes that are the same in every launch.
     pub fixed_lens: HashMap<AxisId, i64>,
     pub long_sums: LongSums,
@@ -44,7 +47,9 @@ pub(super) fn prepare(scheduled: &Scheduled, layout: &Layout) -> Prepared {
             _ => {}
         }
     }
-    Prepared { kernel, staged, sought, writes, fixed_lens, long_sums }
+    let mut accesses = HashMap::new();
+    kernel.ops().filter_map(Op::access).for_each(|it| *accesses.entry(it.tensor).or_default() += 1);
+    Prepared { kernel, staged, sought, writes, accesses, fixed_lens, long_sums }
 }
 
 /// One thread runs a block, so a copy has landed as soon as it is made.
@@ -90,26 +95,22 @@ fn split_searches(
 
 /// Where the body widens a loaded right operand for one dot alone, that dot does so as it reads.
 fn skip_widening(kernel: &mut Kernel, layout: &Layout) {
-    let uses = kernel.use_counts();
-    kernel.rewrite_regions(&mut |kernel, region| {
-        for dot in region.nodes.clone() {
-            if !matches!(kernel.nodes[dot].op, Op::Dot { .. }) {
-                continue;
-            }
-            let wide = Roles::of(kernel, layout, dot).right;
-            let Some(Op::Map(MapOp::Cast, from)) = kernel.op_of(wide) else { continue };
-            let (narrow, cast) = (from[0], kernel.values[wide].node);
-            let is_here = |node: Option<NodeId>| node.is_some_and(|it| region.nodes.contains(&it));
-            if uses[wide] == 1
-                && kernel.ty(narrow).dtype.dot_result() == Some(kernel.ty(wide).dtype)
-                && matches!(kernel.op_of(narrow), Some(Op::Load { .. }))
-                && is_here(kernel.values[narrow].node)
-            {
-                replace_operand(kernel, dot, wide, narrow);
-                region.nodes.retain(|&node| Some(node) != cast);
-            }
+    let (uses, nesting) = (kernel.use_counts(), kernel.nesting());
+    let mut skipped = HashSet::new();
+    for dot in kernel.dot_nodes() {
+        let wide = Roles::of(kernel, layout, dot).right;
+        let Some(Op::Map(MapOp::Cast, from)) = kernel.op_of(wide) else { continue };
+        let narrow = from[0];
+        if uses[wide] == 1
+            && kernel.ty(narrow).dtype.dot_result() == Some(kernel.ty(wide).dtype)
+            && matches!(kernel.op_of(narrow), Some(Op::Load { .. }))
+            && nesting.is_beside(narrow, dot)
+        {
+            replace_operand(kernel, dot, wide, narrow);
+            skipped.extend(kernel.values[wide].node);
         }
-    });
+    }
+    kernel.rewrite_regions(&mut |_, region| region.nodes.retain(|node| !skipped.contains(node)));
 }
 
 fn replace_operand(kernel: &mut Kernel, node: NodeId, old: ValueId, new: ValueId) {
@@ -121,37 +122,26 @@ fn replace_operand(kernel: &mut Kernel, node: NodeId, old: ValueId, new: ValueId
 /// loaded for this dot alone stays narrow: the dot widens it as it reads or packs it.
 fn widen_factors(kernel: &mut Kernel, layout: &Layout) {
     let mut dots = HashMap::<ValueId, Vec<NodeId>>::new();
-    kernel.rewrite_regions(&mut |kernel, region| {
-        for &node in
-            region.nodes.iter().filter(|&&node| matches!(kernel.nodes[node].op, Op::Dot { .. }))
-        {
-            let Roles { left, right, .. } = Roles::of(kernel, layout, node);
-            if kernel.ty(left).dtype == kernel.ty(kernel.nodes[node].results[0]).dtype {
-                continue;
-            }
-            let is_loaded_here =
-                kernel.values[right].node.is_some_and(|source| region.nodes.contains(&source))
-                    && kernel.op_of(right).and_then(Op::access).is_some();
+    let nesting = kernel.nesting();
+    for dot in kernel.dot_nodes() {
+        let Roles { left, right, sums, .. } = Roles::of(kernel, layout, dot);
+        if kernel.ty(left).dtype != sums {
+            let is_loaded_here = nesting.is_beside(right, dot) && kernel.read_of(right).is_some();
             for operand in [left].into_iter().chain((!is_loaded_here).then_some(right)) {
-                dots.entry(operand).or_default().push(node);
+                dots.entry(operand).or_default().push(dot);
             }
         }
-    });
+    }
     let mut widened = Vec::new();
     kernel.rewrite_regions(&mut |kernel, region| {
         let mut widen = |kernel: &mut Kernel, values: Vec<ValueId>, nodes: &mut Vec<NodeId>| {
-            for (narrow, users) in
-                values.into_iter().filter_map(|value| Some((value, dots.get(&value)?)))
-            {
-                let dtype = kernel.ty(kernel.nodes[users[0]].results[0]).dtype;
-                let ty = Type { dtype, axes: kernel.ty(narrow).axes.clone() };
-                let cast = kernel.add_node(
-                    Op::Map(MapOp::Cast, vec![narrow]),
-                    [ty],
-                    kernel.nodes[users[0]].pos,
-                );
-                widened
-                    .extend(users.iter().map(|&dot| (dot, narrow, kernel.nodes[cast].results[0])));
+            for narrow in values {
+                let Some(users) = dots.get(&narrow) else { continue };
+                let Node { ref results, pos, .. } = kernel.nodes[users[0]];
+                let ty = Type { dtype: kernel.ty(results[0]).dtype, ..kernel.ty(narrow).clone() };
+                let cast = kernel.add_node(Op::Map(MapOp::Cast, vec![narrow]), [ty], pos);
+                let wide = kernel.nodes[cast].results[0];
+                widened.extend(users.iter().map(|&dot| (dot, narrow, wide)));
                 nodes.push(cast);
             }
         };
@@ -165,5 +155,41 @@ fn widen_factors(kernel: &mut Kernel, layout: &Layout) {
     });
     for (dot, narrow, wide) in widened {
         replace_operand(kernel, dot, narrow, wide);
+    }
+}
+
+/// The long sums of a prepared kernel.
+#[derive(Default)]
+pub(super) struct LongSums {
+    /// By their loop. Each has the place of its total, if the loop carries that.
+    of_loops: HashMap<NodeId, Vec<(LongSum, Option<usize>)>>,
+    /// By the node that scales a sum whose total is not carried: that sum, and the factor.
+    pub scaled: HashMap<NodeId, (ValueId, ValueId)>,
+}
+
+impl LongSums {
+    /// Scalars and sums that their loops read get carried totals in `kernel`, which is a copy of the
+    /// scheduled one. The others' lie in scratch, where they cost a short loop nothing.
+    fn prepare(scheduled: &Scheduled, kernel: &mut Kernel) -> Self {
+        let mut all = Self::default();
+        for sum in scheduled.long_sums() {
+            let is_carried = sum.is_read() || kernel.ty(sum.param).is_scalar();
+            let total = is_carried.then(|| sum.carry_total(kernel));
+            all.of_loops.entry(sum.node).or_default().push((sum, total));
+        }
+        // Only now, as a factor that is itself a running sum has been replaced.
+        for (sum, _) in all.of_loops.values().flatten().filter(|(_, total)| total.is_none()) {
+            all.scaled.extend(sum.scaling(kernel).map(|(node, by)| (node, (sum.param, by))));
+        }
+        all
+    }
+
+    pub fn of(&self, node: NodeId) -> &[(LongSum, Option<usize>)] {
+        self.of_loops.get(&node).map_or(&[], Vec::as_slice)
+    }
+
+    /// The factor that has to be in memory at `node`.
+    pub fn factor_at(&self, node: NodeId) -> Option<ValueId> {
+        self.scaled.get(&node).map(|&(_, factor)| factor)
     }
 }

@@ -73,10 +73,7 @@ impl Roles {
 pub(super) fn describe(scheduled: &Scheduled, layout: &Layout) -> Result<Vec<String>, Diagnostic> {
     let kernel = &scheduled.kernel;
     let mut sentences = Vec::new();
-    for node in kernel.walk(&kernel.body) {
-        if !matches!(kernel.nodes[node].op, Op::Dot { .. }) {
-            continue;
-        }
+    for node in kernel.dot_nodes() {
         let roles = Roles::of(kernel, layout, node);
         let Some(columns) = roles.columns else { continue };
         let name = |axis: AxisId| &kernel.axes[axis].name;

@@ -185,12 +185,12 @@ fn compare_counting(op: MapOp, operands: &[Element]) -> Option<String> {
 
 /// A reduction or a scan over vectors of one type, kept in a register or an array.
 #[derive(Clone, Copy)]
-pub(super) struct Fold {
+pub(super) struct Reduction {
     pub op: ReduceOp,
     pub dtype: DType,
 }
 
-impl Fold {
+impl Reduction {
     fn function(self) -> &'static str {
         match self.op {
             ReduceOp::Sum => "scalar::add",
@@ -228,29 +228,29 @@ impl Fold {
         }
     }
 
-    /// `folded` with `next` taken in. `folded` is never NaN, so one instruction ignores NaN.
-    pub fn combine(self, folded: &str, next: &str) -> String {
+    /// `reduced` with `next` taken in. `reduced` is never NaN, so one instruction ignores NaN.
+    pub fn combine(self, reduced: &str, next: &str) -> String {
         match self.op {
             _ if !in_floats(self.dtype) => {
-                format!("isa.map2({folded}, {next}, {})", self.function())
+                format!("isa.map2({reduced}, {next}, {})", self.function())
             }
-            ReduceOp::Sum => format!("({folded} + {next})"),
-            ReduceOp::Max | ReduceOp::ArgMax => format!("{next}.if_greater({folded})"),
-            ReduceOp::Min | ReduceOp::ArgMin => format!("{next}.if_less({folded})"),
+            ReduceOp::Sum => format!("({reduced} + {next})"),
+            ReduceOp::Max | ReduceOp::ArgMax => format!("{next}.if_greater({reduced})"),
+            ReduceOp::Min | ReduceOp::ArgMin => format!("{next}.if_less({reduced})"),
         }
     }
 
-    /// The accumulator `folded` as a vector.
-    pub fn vector(self, folded: String) -> String {
-        if in_floats(self.dtype) { folded } else { from_lanes(self.dtype, folded) }
+    /// The accumulator `reduced` as a vector.
+    pub fn vector(self, reduced: String) -> String {
+        if in_floats(self.dtype) { reduced } else { from_lanes(self.dtype, reduced) }
     }
 
-    /// The lanes of `folded`, combined into a scalar.
-    pub fn across_lanes(self, folded: &str) -> String {
+    /// The lanes of `reduced`, combined into a scalar.
+    pub fn across_lanes(self, reduced: &str) -> String {
         if !in_floats(self.dtype) {
-            return format!("isa.fold({folded}, {})", self.function());
+            return format!("isa.fold({reduced}, {})", self.function());
         }
-        let wide = format!("{folded}.fold(#[inline(always)] |a, b| {})", self.combine("a", "b"));
+        let wide = format!("{reduced}.fold(#[inline(always)] |a, b| {})", self.combine("a", "b"));
         if self.dtype.is_half() {
             scalar_map(MapOp::Cast, self.dtype, [wide].into_iter())
         } else {

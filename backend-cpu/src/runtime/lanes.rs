@@ -1,10 +1,7 @@
 //! Vector loops, and vectors of the types that have no register type of their own.
 
-use super::isa::{Floats, Isa, Mask, Register};
+use super::isa::{Floats, Isa, Lanes, Mask, Register};
 use crate::scalar::{self, Number, Scalar, bf16, f16};
-
-/// One element for each lane; only the first [`Isa::LANES`] count.
-pub type Lanes<T> = [T; 16];
 
 /// `a * b + c`, fused only where that is one instruction: elsewhere fusing is 100 times slower.
 #[inline(always)]
@@ -62,19 +59,6 @@ pub trait LaneOps: Isa {
             body(at, part % Self::LANES);
             (at, part) = (at + part, 0);
         }
-    }
-
-    /// The vector whose lanes `lane` gives.
-    #[inline(always)]
-    fn each<T: Scalar>(self, mut lane: impl FnMut(usize) -> T) -> Lanes<T> {
-        let mut lanes = [T::ZERO; 16];
-        // A `while` loop, as an iterator would be much more for the optimiser to inline.
-        let mut index = 0;
-        while index < Self::LANES {
-            lanes[index] = lane(index);
-            index += 1;
-        }
-        lanes
     }
 
     /// `op` on each lane.

@@ -11,9 +11,10 @@ mod line;
 mod long_sum;
 mod maths;
 mod pool;
+mod private_sums;
 mod relay;
 mod scratch;
-mod tally;
+mod strided;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -30,13 +31,14 @@ pub use dot::{Dot, Panels, Registers, Shape};
 pub use graph::run_graph;
 use grid::Grid;
 pub use grid::{Axis, Cut, Order};
-pub use isa::{Floats, InstructionSet, Isa, Mask, Register};
-pub use lanes::{LaneOps, Lanes, mul_add};
+use isa::with_isa;
+pub use isa::{Floats, InstructionSet, Isa, Lanes, Mask, Register};
+pub use lanes::{LaneOps, mul_add};
 pub use line::Line;
 pub use long_sum::{Total, add_compensated, compensated, spill};
 pub use maths::Maths;
+pub use private_sums::PrivateSums;
 pub use scratch::{NoRoom, Scratch};
-pub use tally::Tally;
 pub use tensor::{Tensor, argument};
 pub use tile::Tile;
 use tilewright_ir::Division;
@@ -92,35 +94,16 @@ pub struct Code {
     block: unsafe fn(InstructionSet, &Launch<'_>, &BlockAxes, Scratch<'_>),
 }
 
-/// Calls `$body` with `$isa` bound to the best instruction set that is present, up to `$level`.
-macro_rules! with_isa {
-    ($level:expr, |$isa:ident| $body:expr) => {
-        'chosen: {
-            #[cfg(target_arch = "x86_64")]
-            {
-                use $crate::runtime::isa::{Avx2, Avx512};
-                if let (InstructionSet::Avx512, Some($isa)) = ($level, Avx512::detect()) {
-                    break 'chosen $isa.enter(
-                        #[inline(always)]
-                        || $body,
-                    );
-                }
-                if let (true, Some($isa)) = ($level >= InstructionSet::Avx2, Avx2::detect()) {
-                    break 'chosen $isa.enter(
-                        #[inline(always)]
-                        || $body,
-                    );
-                }
-            }
-            let (_, $isa) = ($level, $crate::runtime::isa::Portable);
-            break 'chosen $isa.enter(
-                #[inline(always)]
-                || $body,
-            );
-        }
-    };
+/// Lists where each buffer of `P` starts, for blocks of up to `sizes`, and gives the bytes of all.
+/// Being generic lets the optimiser reduce the table to a few multiplications.
+fn lay_out<P: Program>(launch: &Launch<'_>, sizes: &[usize], offsets: &mut [usize]) -> usize {
+    let mut bytes = 0;
+    for (number, buffer) in P::BUFFERS.iter().enumerate() {
+        offsets[number] = bytes;
+        bytes += buffer.extent(|axis| P::longest(launch, sizes, axis)) as usize;
+    }
+    bytes
 }
-use with_isa;
 
 impl Code {
     /// Compiles `P`.
@@ -138,7 +121,7 @@ impl Code {
         }
         Self {
             buffers: P::BUFFERS.len(),
-            lay_out: scratch::lay_out::<P>,
+            lay_out: lay_out::<P>,
             order: P::ORDER,
             workspace: P::WORKSPACE,
             plan: P::plan,

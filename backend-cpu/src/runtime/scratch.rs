@@ -4,9 +4,9 @@ use std::alloc::{Layout, alloc_zeroed};
 use std::cell::Cell;
 use std::fmt;
 
-use tilewright_ir::{Launch, words};
+use tilewright_ir::words;
 
-use super::{Program, Tile};
+use super::Tile;
 use crate::workspace::{self, MOST_KEPT_BYTES};
 
 /// A load waits for an earlier store to the same place in any page of this size. Large arrays start
@@ -51,21 +51,6 @@ fn zeros(len: usize) -> Option<Vec<u8>> {
         let start = alloc_zeroed(layout);
         (!start.is_null()).then(|| Vec::from_raw_parts(start, len, len))
     }
-}
-
-/// Lists where each buffer of `P` starts, for blocks of up to `sizes`, and gives the bytes of all.
-/// Being generic lets the optimiser reduce the table to a few multiplications.
-pub(super) fn lay_out<P: Program>(
-    launch: &Launch<'_>,
-    sizes: &[usize],
-    offsets: &mut [usize],
-) -> usize {
-    let mut bytes = 0;
-    for (number, buffer) in P::BUFFERS.iter().enumerate() {
-        offsets[number] = bytes;
-        bytes += buffer.extent(|axis| P::longest(launch, sizes, axis)) as usize;
-    }
-    bytes
 }
 
 /// A block's working memory: numbered buffers, each aligned to a cache line.

@@ -1,8 +1,9 @@
 //! A tile in memory: part of a tensor, or in a block's scratch.
 
 use super::cache::prefetch_bytes;
-use super::copy::{Run, copy};
+use super::copy::copy;
 use super::isa::{InstructionSet, Isa};
+use super::strided::Run;
 use crate::scalar::Scalar;
 
 /// Where the elements of a tile with `R` axes lie. It owns nothing.

@@ -1,7 +1,7 @@
 //! Copies a matrix whose source is contiguous down the columns and whose destination along the rows.
 
-use super::copy::{Run, elements};
 use super::isa::InstructionSet;
+use super::strided::{Run, elements};
 
 /// Rows and columns of the squares that are transposed in registers.
 const SIDE: usize = 16;

@@ -109,8 +109,8 @@ impl Facts<'_> {
         self.uses[operand] == 1
             && access.index.iter().all(|&index| self.inlining.is_positional(index))
             && !self.kernel.signature.params[access.tensor].is_mutable()
-            && !self.scheduled.hoisted.contains(&access.tensor)
-            && !self.scheduled.prefetched.contains(&access.tensor)
+            && !self.scheduled.choices.hoisted.contains(&access.tensor)
+            && !self.scheduled.choices.prefetched.contains(&access.tensor)
             && self.pinned_width(access.tensor).is_none()
     }
 }

@@ -6,7 +6,6 @@ mod fusion;
 mod inlining;
 mod likeness;
 mod placement;
-mod ranges;
 mod scores;
 mod sizes;
 
@@ -15,9 +14,8 @@ pub use dots::{DotMethod, DotPlan, UNROLLED_PRODUCTS};
 pub use fusion::Fusion;
 pub use inlining::Inlining;
 pub use placement::Placement;
-pub use ranges::Ranges;
 pub use scores::{Exponential, Scores};
-use tilewright_ir::{Arena, AxisId, Kernel, LoopVar, NodeId, Op, ValueId};
+use tilewright_ir::{Arena, AxisId, Kernel, LoopVar, NodeId, Op, Ranges, ValueId};
 use tilewright_schedule::{Producer, Scheduled};
 
 use crate::{Fit, Path};
@@ -48,7 +46,8 @@ impl<'a> Facts<'a> {
     pub fn new(scheduled: &'a Scheduled, path: Path) -> Self {
         let kernel = &scheduled.kernel;
         let uses = kernel.use_counts();
-        let (ranges, fusion) = (Ranges::new(kernel, path), Fusion::new(kernel, &uses));
+        let longest = (path == Path::Fast).then_some(crate::launch::LONGEST_FAST_EXTENT);
+        let (ranges, fusion) = (Ranges::new(kernel, longest), Fusion::new(kernel, &uses));
         let scores = Scores::new(scheduled, &uses);
         let inlining = Inlining::new(kernel, &uses, &fusion, &scores);
         let (threads, producer) =

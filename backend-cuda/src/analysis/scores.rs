@@ -23,7 +23,8 @@ pub struct Scores {
 impl Scores {
     pub fn new(scheduled: &Scheduled, uses: &Arena<ValueId, u32>) -> Self {
         let (kernel, mut scores) = (&scheduled.kernel, Self::default());
-        let nodes = if scheduled.fast_math { kernel.walk(&kernel.body) } else { Vec::new() };
+        let nodes =
+            if scheduled.choices.fast_math { kernel.walk(&kernel.body) } else { Vec::new() };
         for node in nodes.into_iter().map(|id| &kernel.nodes[id]) {
             if let Op::Map(MapOp::Exp, operand) = &node.op
                 && uses[operand[0]] == 1

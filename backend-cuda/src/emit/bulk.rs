@@ -84,7 +84,8 @@ impl Emitter<'_> {
             if !self.facts.is_bulk(stage) {
                 continue;
             }
-            let (mut around, slots) = (kernel.ancestors(stage), kernel.buffers[buffer].slots);
+            let (mut around, slots) =
+                (kernel.nesting().ancestors(stage), kernel.buffers[buffer].slots);
             let (owner, name) = match around[..] {
                 [.., owner, _] if slots > 1 => {
                     let Op::For(looped) = &kernel.nodes[owner].op else { continue };
@@ -133,7 +134,7 @@ impl Emitter<'_> {
     /// A copy that no pipeline runs ahead.
     pub(super) fn stage_in_bulk(&mut self, stage: NodeId) -> Result<(), Diagnostic> {
         let (ring, kernel) = (self.rings[&stage].clone(), self.facts.kernel);
-        if self.is_bulk_for_threads(stage) && !kernel.ancestors(stage).is_empty() {
+        if self.is_bulk_for_threads(stage) && !kernel.nesting().ancestors(stage).is_empty() {
             self.code.statement("tw::fence_async();");
             self.barrier();
         }

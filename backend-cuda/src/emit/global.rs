@@ -225,7 +225,9 @@ impl Emitter<'_> {
     /// Asks for the tile that `op` reads in the next iteration of the innermost loop that moves it.
     fn prefetch(&mut self, op: &Op, runs: &Runs) -> Result<(), Diagnostic> {
         let (kernel, access) = (self.facts.kernel, access_of(op));
-        if !self.facts.scheduled.prefetched.contains(&access.tensor) || !kernel.is_regular(access) {
+        if !self.facts.scheduled.choices.prefetched.contains(&access.tensor)
+            || !kernel.is_regular(access)
+        {
             return Ok(());
         }
         let axes = kernel.axes_of(&access.index);
@@ -285,7 +287,7 @@ impl Emitter<'_> {
             self.is_in_bounds(op, point),
         ];
         let (first, dtype) = (self.tensor_element(access, point), self.element_type(op));
-        let is_streamed = self.facts.scheduled.streamed.contains(&access.tensor);
+        let is_streamed = self.facts.scheduled.choices.streamed.contains(&access.tensor);
         let held = self.point(&source, |axis| runs.element.register(axis));
         let (element, mine) = (self.element(*value, &held), guard(C::all(conditions.concat())));
         let write = |run: &C| match mode {

@@ -58,7 +58,7 @@ impl Emitter<'_> {
             )
         };
         let counts: Vec<C> = kernel.grid.iter().enumerate().map(count).collect();
-        let order = &scheduled.block_order;
+        let order = &scheduled.choices.block_order;
         let mut indices = vec![C::from(0); order.len()];
         let mut split = |number: C, places: &[usize]| {
             let mut rest = number;
@@ -68,7 +68,7 @@ impl Emitter<'_> {
                 rest = rest.binary("/", &counts[place]);
             }
         };
-        match scheduled.group {
+        match scheduled.choices.group {
             None => split(block, order),
             Some((place, size)) => {
                 let depth = order.iter().position(|&it| it == place).unwrap_or(0);

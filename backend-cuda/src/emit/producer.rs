@@ -58,7 +58,8 @@ impl Emitter<'_> {
                     self.code.close();
                 }
                 Op::Pipelined { copies, .. } => {
-                    let looped = kernel.ancestors(id).pop().expect("a pipeline opens a loop");
+                    let looped =
+                        kernel.nesting().ancestors(id).pop().expect("a pipeline opens a loop");
                     let ring = self.rings[&looped].clone();
                     let (stages, indices): (Vec<_>, Vec<_>) =
                         copies.nodes.iter().partition(|&&node| self.facts.is_bulk(node));

@@ -34,7 +34,7 @@ impl Emitter<'_> {
         let [least, greatest] = extremes(working);
         let (functor, identity) = match op {
             // Adding -0.0 changes nothing, so the compiler drops it.
-            ReduceOp::Sum if self.facts.scheduled.fast_math && working.is_float() => {
+            ReduceOp::Sum if self.facts.scheduled.choices.fast_math && working.is_float() => {
                 ("tw::Sum", float(-0.0, working))
             }
             ReduceOp::Sum => ("tw::Sum", zero(working)),

@@ -213,7 +213,8 @@ impl Facts<'_> {
                 let working = working_type(from);
                 let x: Vec<C> = x.into_iter().map(|it| cast(it, from, working)).collect();
                 // A scalar costs nothing beside a tile, and the compiler folds it if it is exact.
-                let is_fast = self.scheduled.fast_math && !self.kernel.ty(result).is_scalar();
+                let is_fast =
+                    self.scheduled.choices.fast_math && !self.kernel.ty(result).is_scalar();
                 let fast = approximate(op, &x).filter(|_| is_fast && working == DType::F32);
                 let value = fast.unwrap_or_else(|| float_map(op, x, working));
                 if to == DType::Bool { value } else { cast(value, working, to) }

@@ -302,7 +302,7 @@ impl Emitter<'_> {
             let name = format!("{}_staged", kernel.signature.params[buffer.tensor].name);
             let request =
                 (name, c_type(dtype).to_owned(), layout.bytes() * kernel.buffers[id].slots);
-            let array = match self.buffers.get(&kernel.buffer_home(id)) {
+            let array = match self.buffers.get(&kernel.buffer_homes()[id]) {
                 Some(home) => home.array.clone(),
                 None => self.allocate(Area::Buffers, vec![request]).remove(0),
             };

@@ -197,7 +197,7 @@ impl Pricer<'_> {
                 let (ty, dtype) = (kernel.ty(node.results[0]), kernel.ty(operands[0]).dtype);
                 let is_index = self.formulas[node.results[0]] && ty.dtype != DType::Bool;
                 let is_shared = op == MapOp::Div && kernel.ty(operands[1]).axes != ty.axes;
-                let each = if self.scheduled.fast_math && is_shared {
+                let each = if self.scheduled.choices.fast_math && is_shared {
                     1
                 } else {
                     Vectors::instructions(op)
@@ -298,7 +298,7 @@ impl Pricer<'_> {
             self.pass(work, &axes, dtype, 2.0);
         }
         let writes = matches!(op, Op::Write { .. });
-        let is_streamed = writes && self.scheduled.streamed.contains(&access.tensor);
+        let is_streamed = writes && self.scheduled.choices.streamed.contains(&access.tensor);
         let is_read_too = kernel.reads().any(|read| read.tensor == access.tensor);
         // A store first reads its line, unless it goes past the cache.
         let trips = if writes && !is_streamed && !is_read_too { 2.0 } else { 1.0 };
@@ -314,7 +314,7 @@ impl Pricer<'_> {
         counters.scratchpad_bytes += lines;
         counters.cache_bytes += near;
         counters.memory_bytes += far;
-        work.is_hidden = self.scheduled.prefetched.contains(&access.tensor);
+        work.is_hidden = self.scheduled.choices.prefetched.contains(&access.tensor);
         if !is_streamed && lines > 0.0 {
             let unforeseen =
                 (shape.runs * UNFORESEEN_LINES).min(lines / LINE as f64) / LINES_IN_FLIGHT;

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use tilewright_ir::words;
 
-use super::html::Text;
+use super::Profile;
+use super::figures::{Text, amount};
 use super::timeline::Timeline;
-use super::{Profile, amount};
 
 const WIDTH: f64 = 1060.0;
 /// The colours that `page.css` has, as the classes `c0` and so on.

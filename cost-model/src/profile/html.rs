@@ -1,25 +1,22 @@
 //! A profile as one web page, with no script and nothing to fetch.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use tilewright_ir::words;
 
+use super::figures::{Text, amount, percent, times};
 use super::text::NO_SUGGESTIONS;
-use super::{Line, Profile, amount, charts, percent, times};
+use super::{Line, Profile, charts};
 
-/// Displays as itself in HTML, within an element or within quotes.
-pub(super) struct Text<T>(pub T);
-
-impl<T: fmt::Display> fmt::Display for Text<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|character| match character {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
-            _ => f.write_char(character),
-        })
+impl Profile {
+    /// One self-contained web page, with the engines' timeline, the map of the scratchpad, the
+    /// roofline and the gain from each step.
+    pub fn to_html(&self) -> String {
+        page(self)
     }
 }
 
-pub(super) fn page(profile: &Profile) -> String {
+fn page(profile: &Profile) -> String {
     let (place, capacity) = profile.scratchpad();
     let time = amount(profile.predicted_seconds(), "s");
     let rate = amount(profile.prediction.counters.flops / profile.predicted_seconds(), "FLOP/s");

@@ -1,6 +1,7 @@
 //! A prediction, explained: by source line, by step, and as a picture.
 
 mod charts;
+mod figures;
 mod html;
 mod steps;
 mod text;
@@ -144,12 +145,6 @@ impl Profile {
         self.prediction.allocations.iter().map(Allocation::total_bytes).fold(0, u64::saturating_add)
     }
 
-    /// One self-contained web page, with the engines' timeline, the map of the scratchpad, the
-    /// roofline and the gain from each step.
-    pub fn to_html(&self) -> String {
-        html::page(self)
-    }
-
     /// The engines' timeline in the Trace Event format, which Perfetto opens.
     pub fn to_trace(&self) -> String {
         self.timeline.trace(&format!("{}: one block, predicted", self.title()))
@@ -217,51 +212,5 @@ fn operation(kernel: &Kernel, node: NodeId) -> String {
         Op::For(looped) => format!("loop {}", kernel.loop_name(looped.var)),
         Op::Barrier | Op::Pipelined { .. } | Op::Arrive { .. } => "wait".to_owned(),
         _ => "other".to_owned(),
-    }
-}
-
-/// To three digits, with the prefix that leaves it from 1 to 999: `1.23 ms`, `45.6 GB`.
-fn amount(value: f64, unit: &str) -> String {
-    const PREFIXES: [&str; 10] = ["n", "µ", "m", "", "k", "M", "G", "T", "P", "E"];
-    let (least, most) = if unit == "s" { (-3.0, 0.0) } else { (0.0, 6.0) };
-    let thousands =
-        if value > 0.0 { ((value / 0.9995).log10() / 3.0).floor().clamp(least, most) } else { 0.0 };
-    let scaled = value / 1000f64.powf(thousands);
-    let is_whole = thousands == 0.0 && scaled.fract() == 0.0;
-    let digits = if is_whole { 0 } else { decimals(scaled) };
-    format!("{scaled:.digits$} {}{unit}", PREFIXES[(thousands + 3.0) as usize])
-        .trim_end()
-        .to_owned()
-}
-
-/// The places after the point that leave `value` with three digits.
-fn decimals(value: f64) -> usize {
-    usize::from(value < 99.95) + usize::from(value < 9.995)
-}
-
-fn times(gain: f64) -> String {
-    format!("{gain:.*}×", decimals(gain))
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::amount;
-
-    #[test]
-    fn amounts_keep_three_digits() {
-        let shown = [
-            (0.001234, "s"),
-            (0.0009997, "s"),
-            (4000.0, "s"),
-            (45.6e9, "B"),
-            (96.0, "B"),
-            (0.0, ""),
-        ];
-        let expected = ["1.23 ms", "1.00 ms", "4000 s", "45.6 GB", "96 B", "0"];
-        assert_eq!(shown.map(|(value, unit)| amount(value, unit)), expected);
     }
 }

@@ -1,7 +1,7 @@
 //! What each step of a schedule gains, and which single change would gain more. Both come from
 //! scheduling the kernel again and predicting it, so nothing is advised that would not compile.
 
-use tilewright_ir::{AxisKind, Op, Pos, Schedule, StepArg, StepCall, Variant, words};
+use tilewright_ir::{AxisKind, Op, Schedule, StepCall, Variant, words};
 use tilewright_schedule::steps::{MENU, Step};
 use tilewright_schedule::{Backend, Scheduled, apply};
 
@@ -29,12 +29,6 @@ pub(super) struct Trials<'a> {
     pub variant: &'a Variant,
     pub scheduled: &'a Scheduled,
     pub problem: &'a Problem,
-}
-
-fn call<'a>(name: &str, args: impl IntoIterator<Item = (&'a str, Option<u64>)>) -> StepCall {
-    let pos = Pos::default();
-    let args = args.into_iter().map(|(name, value)| StepArg { name: name.to_owned(), value, pos });
-    StepCall { name: name.to_owned(), args: args.collect(), pos }
 }
 
 fn show(steps: &[StepCall]) -> String {
@@ -130,7 +124,7 @@ impl Trials<'_> {
             words::distinct(unsaid.map(|&it| (&kernel.axes[it].name, kernel.size(it))))
         {
             for other in near(size).into_iter().filter(|&other| other > 0) {
-                let change = vec![call("tile", [(name.as_str(), Some(other))])];
+                let change = vec![StepCall::unwritten("tile", [(name.as_str(), Some(other))])];
                 found.push((change.clone(), [change, steps.clone()].concat()));
             }
         }
@@ -148,28 +142,31 @@ impl Trials<'_> {
         let staged = words::distinct(kernel.buffers.iter().map(|(_, it)| name(it.tensor)));
         let loops =
             words::distinct(kernel.loop_vars().into_iter().map(|var| kernel.loop_name(var)));
-        let bare = |names: &[&str]| call(step.name, names.iter().map(|&name| (name, None)));
+        let bare =
+            |names: &[&str]| StepCall::unwritten(step.name, names.iter().map(|&name| (name, None)));
         let each_loop =
             |args: &dyn Fn(&str) -> StepCall| loops.iter().map(|name| args(name)).collect();
         let calls: Vec<StepCall> =
             match (step.name, step.example.contains('('), step.example.contains('=')) {
                 // These take several numbers that suit each other, which is a search's work.
                 ("tile" | "warps" | "register_tile" | "vectorize", ..) => Vec::new(),
-                ("pipeline", ..) => {
-                    each_loop(&|name| call(step.name, [(name, None), ("stages", Some(2))]))
-                }
+                ("pipeline", ..) => each_loop(&|name| {
+                    StepCall::unwritten(step.name, [(name, None), ("stages", Some(2))])
+                }),
                 ("reorder", ..) => vec![bare(&Vec::from_iter(
                     kernel.grid.iter().rev().map(|&it| kernel.loop_name(it)),
                 ))],
                 (_, false, _) => vec![bare(&[])],
-                (_, true, true) => each_loop(&|name| call(step.name, [(name, Some(4))])),
+                (_, true, true) => {
+                    each_loop(&|name| StepCall::unwritten(step.name, [(name, Some(4))]))
+                }
                 (_, true, false) => {
                     let single = loops.iter().chain(&accessed).map(std::slice::from_ref);
                     words::distinct([&staged[..], &read].into_iter().chain(single).map(bare))
                 }
             };
         let unstaged: Vec<&str> = read.iter().copied().filter(|it| !staged.contains(it)).collect();
-        let staging = call("stage", unstaged.iter().map(|&name| (name, None)));
+        let staging = StepCall::unwritten("stage", unstaged.iter().map(|&name| (name, None)));
         let needs_staging = staged.is_empty() && step.name == "pipeline";
         let change = |call| if needs_staging { vec![staging.clone(), call] } else { vec![call] };
         calls.into_iter().map(change).map(|it| (it.clone(), [steps.clone(), it].concat())).collect()

@@ -4,7 +4,8 @@ use std::fmt;
 
 use tilewright_ir::{Machine, words};
 
-use super::{Alternative, Line, Profile, amount, percent, times};
+use super::figures::{amount, percent, times};
+use super::{Alternative, Line, Profile};
 use crate::{Bottleneck, Engine, Occupancy};
 
 pub(super) const NO_SUGGESTIONS: &str = "No single change to the schedule is predicted to help.";

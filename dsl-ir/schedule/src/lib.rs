@@ -5,6 +5,7 @@
 //! [`apply`] takes a kernel in the tile IR and a list of steps, gives every axis a size, and rewrites
 //! the kernel. The result is a [`Scheduled`], which is what every backend compiles.
 
+mod advice;
 mod defaults;
 mod promote;
 mod schedule;
@@ -15,4 +16,7 @@ pub use schedule::{
     Arrangement, Backend, CHUNK, GpuChoices, HOPPER, LongSum, MAX_THREADS, MatrixDot, Plan,
     Producer, RUN, Scheduled, WarpgroupDot, alternatives, apply, check_written, swizzled_panel,
 };
+pub use schedule::{Choices, Summary};
 pub use simplify::simplify;
+
+use schedule::Draft;

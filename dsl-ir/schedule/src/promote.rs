@@ -16,18 +16,25 @@ pub(crate) fn promote_sums(kernel: &mut Kernel) -> bool {
     let mut has_changed = false;
     // Outer loops come first, so each sum leaves as many as it can.
     for looped in loops {
-        let inside = kernel.walk(kernel.nodes[looped].op.regions()[0]);
-        for &write in &inside {
-            if let Some(sum) = Sum::at(kernel, write, &inside)
-                && let Ok(needed) = needed_by(kernel, &[], &sum.access.index, looped)
-            {
-                move_before(kernel, &needed, looped);
-                sum.carry(kernel, looped);
-                has_changed = true;
-            }
-        }
+        let inside = kernel.walk(&kernel.loop_at(looped).body);
+        inside.iter().for_each(|&write| has_changed |= promote(kernel, write, looped, &inside));
     }
     has_changed
+}
+
+/// Makes the loop at `looped`, which has the nodes `inside`, carry the sum that `write` adds to, if
+/// there is one and the loop does not change where it lies.
+pub(crate) fn promote(
+    kernel: &mut Kernel,
+    write: NodeId,
+    looped: NodeId,
+    inside: &[NodeId],
+) -> bool {
+    let Some(sum) = Sum::at(kernel, write, inside) else { return false };
+    let Ok(needed) = needed_by(kernel, &[], &sum.access.index, looped) else { return false };
+    move_before(kernel, &needed, looped);
+    sum.carry(kernel, looped);
+    true
 }
 
 /// A sum in a tensor.
@@ -73,18 +80,13 @@ impl Sum {
     fn carry(&self, kernel: &mut Kernel, looped: NodeId) {
         let (pos, access) = (kernel.nodes[self.write].pos, self.access.clone());
         let mut code = Builder::new(kernel, pos);
-        // Adding 0.0 would turn a sum of -0.0 into 0.0.
-        let nothing = code.scalar(Op::Const(Literal::float(-0.0)), DType::F32);
-        // A store is proven in bounds only where it ran, so the loop also carries whether one has.
-        let first = match self.is_scattered {
-            true => vec![code.tile(Op::Broadcast(nothing), self.ty.clone())],
-            false => vec![
-                code.tile(
-                    Op::Load { access: access.clone(), fill: Some(nothing) },
-                    self.ty.clone(),
-                ),
-                code.scalar(Op::Const(Literal::Bool(false)), DType::Bool),
-            ],
+        let first = if self.is_scattered {
+            vec![code.empty_sum(self.ty.clone())]
+        } else {
+            // A store is proven in bounds only where it ran, so the loop also carries whether one has.
+            let fill = Some(code.empty_sum(Type::scalar(DType::F32)));
+            let sum = code.tile(Op::Load { access: access.clone(), fill }, self.ty.clone());
+            vec![sum, code.scalar(Op::Const(Literal::Bool(false)), DType::Bool)]
         };
         code.insert_before(looped);
 

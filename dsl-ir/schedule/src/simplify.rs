@@ -1,6 +1,6 @@
 //! Rewrites that every schedule starts from. None folds a float, so NaN and `-0.0` survive.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use tilewright_ir::{AxisBound, AxisId, Kernel, Literal, MapOp, Op, Region, Type, ValueId};
 
@@ -48,6 +48,8 @@ enum Pure {
 #[derive(Default)]
 struct Sharing {
     available: HashMap<(Pure, Type), ValueId>,
+    /// Its keys in the order in which they came, so that the end of a region can drop its own.
+    in_scope: Vec<(Pure, Type)>,
     replaced: HashMap<ValueId, ValueId>,
 }
 
@@ -57,7 +59,7 @@ impl Sharing {
     }
 
     fn region(&mut self, kernel: &mut Kernel, region: &mut Region) {
-        let outside = self.available.clone();
+        let outside = self.in_scope.len();
         region.nodes.retain(|&node| {
             let mut op = std::mem::replace(&mut kernel.nodes[node].op, Op::Barrier);
             op.operands_mut().into_iter().for_each(|operand| self.replace(operand));
@@ -69,7 +71,7 @@ impl Sharing {
             earlier.is_none()
         });
         region.yields.iter_mut().for_each(|value| self.replace(value));
-        self.available = outside;
+        self.in_scope.drain(outside..).for_each(|key| _ = self.available.remove(&key));
     }
 
     /// Folds `op` if it can, and finds an earlier value that equals its `result`.
@@ -89,7 +91,10 @@ impl Sharing {
             Op::Map(op, operands) => Pure::Map(*op, operands.clone()),
             _ => return None,
         };
-        let first = *self.available.entry((pure, ty.clone())).or_insert(result);
+        let first = *self.available.entry((pure, ty.clone())).or_insert_with_key(|key| {
+            self.in_scope.push(key.clone());
+            result
+        });
         (first != result).then_some(first)
     }
 }
@@ -125,25 +130,23 @@ fn fold(kernel: &Kernel, op: &Op, ty: &Type) -> Option<i64> {
 
 /// Drops nodes whose results nothing uses. Loops stay, as steps may name them.
 pub(crate) fn remove_unused(kernel: &mut Kernel) {
-    let mut used = HashSet::new();
-    for op in kernel.ops() {
-        used.extend(op.regions().into_iter().flat_map(|region| region.yields.iter().copied()));
-    }
-    let mut kept = HashSet::new();
+    let mut used = kernel.values.map(|_| false);
+    kernel.regions().flat_map(|region| &region.yields).for_each(|&value| used[value] = true);
+    let mut kept = kernel.nodes.map(|_| false);
     for id in kernel.walk(&kernel.body).into_iter().rev() {
         let node = &kernel.nodes[id];
         let is_effect = node.results.is_empty() || !node.op.regions().is_empty();
-        if is_effect || node.results.iter().any(|result| used.contains(result)) {
-            kept.insert(id);
-            used.extend(node.op.operands());
+        if is_effect || node.results.iter().any(|&result| used[result]) {
+            kept[id] = true;
+            node.op.operands().into_iter().for_each(|operand| used[operand] = true);
         }
     }
-    kernel.rewrite_regions(&mut |_, region| region.nodes.retain(|node| kept.contains(node)));
+    kernel.rewrite_regions(&mut |_, region| region.nodes.retain(|&node| kept[node]));
 }
 
 /// `acc + a.dot(b, k)` becomes one dot onto `acc`.
 fn accumulate_dots(kernel: &mut Kernel) {
-    let uses = kernel.use_counts();
+    let (uses, nesting) = (kernel.use_counts(), kernel.nesting());
     kernel.rewrite_regions(&mut |kernel, region| {
         for &node in &region.nodes {
             let Op::Map(MapOp::Add, terms) = &kernel.nodes[node].op else { continue };
@@ -153,7 +156,7 @@ fn accumulate_dots(kernel: &mut Kernel) {
                         return None;
                     };
                     let source =
-                        kernel.values[dot].node.filter(|source| region.nodes.contains(source))?;
+                        kernel.values[dot].node.filter(|_| nesting.is_beside(dot, node))?;
                     let fused = Op::Dot { left, right, axis, acc: Some(acc) };
                     (uses[dot] == 1 && kernel.ty(acc) == kernel.ty(dot)).then_some((fused, source))
                 });

@@ -27,7 +27,7 @@ fn row(step: &Step) -> String {
 #[test]
 fn the_menu_page_is_current() {
     let page = MENU.iter().fold(OPENING.to_owned(), |page, step| page + &row(step));
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/menu.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/menu.md");
     if env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         fs::write(&path, &page).unwrap();
     }

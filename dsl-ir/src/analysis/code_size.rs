@@ -16,7 +16,9 @@ impl Kernel {
                     },
                     _ => 1,
                 };
-                op.regions().iter().for_each(|it| collect(kernel, it, copies * times, into));
+                op.regions()
+                    .iter()
+                    .for_each(|it| collect(kernel, it, copies.saturating_mul(times), into));
             }
         }
         let mut all = Vec::new();

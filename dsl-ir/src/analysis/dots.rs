@@ -1,8 +1,9 @@
-//! Questions about a kernel's dots.
+//! The shape of a kernel's dots: which axes are rows and which columns, and whether one dot feeds
+//! another. The defaults and the backends' choice of matrix instructions start from these.
 
 use std::collections::HashSet;
 
-use crate::{AxisId, Kernel, Op, ValueId};
+use crate::{AxisId, Kernel, NodeId, Op, ValueId};
 
 impl Kernel {
     /// The axes of a dot that only its left operand has, and those that only its right one has.
@@ -36,6 +37,13 @@ impl Kernel {
         })
     }
 
+    /// The node of every dot, in program order.
+    pub fn dot_nodes(&self) -> Vec<NodeId> {
+        let mut nodes = self.walk(&self.body);
+        nodes.retain(|&node| matches!(self.nodes[node].op, Op::Dot { .. }));
+        nodes
+    }
+
     /// Every dot with the axes of its result.
     pub fn dots(&self) -> Vec<(&Op, &[AxisId])> {
         let dots = self.live_nodes().filter(|node| matches!(node.op, Op::Dot { .. }));
@@ -63,18 +71,30 @@ impl Kernel {
         follow(self, &self.body, &mut HashSet::new())
     }
 
-    /// How many tiles with the axes of the result of `dot` the loops around it carry; at least 1.
-    pub fn tiles_like_result(&self, dot: &Op) -> u64 {
-        let is_it = |&node: &crate::NodeId| std::ptr::eq(&self.nodes[node].op, dot);
-        let Some(node) = self.walk(&self.body).into_iter().find(is_it) else { return 1 };
-        let axes = &self.ty(self.nodes[node].results[0]).axes;
-        let mut carried = HashSet::new();
-        for around in self.ancestors(node) {
-            if let Op::For(looped) = &self.nodes[around].op {
-                carried.retain(|param| !looped.inits.contains(param));
-                carried.extend(looped.body.params.iter().filter(|&&it| self.ty(it).axes == *axes));
+    /// For each of the [`dots`](Self::dots), how many tiles with the axes of its result the loops
+    /// around it carry; at least 1.
+    pub fn tiles_like_results(&self) -> Vec<u64> {
+        let nesting = self.nesting();
+        let count = |dot: NodeId| {
+            let axes = &self.ty(self.nodes[dot].results[0]).axes;
+            let mut carried = HashSet::new();
+            for around in nesting.ancestors(dot) {
+                if let Op::For(looped) = &self.nodes[around].op {
+                    looped.inits.iter().for_each(|init| _ = carried.remove(init));
+                    let params = looped.body.params.iter();
+                    carried.extend(params.filter(|&&it| self.ty(it).axes == *axes).copied());
+                }
             }
-        }
-        carried.len().max(1) as u64
+            carried.len().max(1) as u64
+        };
+        self.dot_nodes().into_iter().map(count).collect()
+    }
+
+    /// The axis of each reduction, scan and dot.
+    pub fn reduced_axes(&self) -> impl Iterator<Item = AxisId> {
+        self.ops().filter_map(|op| match *op {
+            Op::Reduce { axis, .. } | Op::Scan { axis, .. } | Op::Dot { axis, .. } => Some(axis),
+            _ => None,
+        })
     }
 }

@@ -1,73 +1,69 @@
-//! Which tiles take room at the same time.
+//! Liveness: from when to when each value is held, and so which tiles take room at the same time.
 
-use crate::{Arena, Kernel, NodeId, Op, Region, ValueId};
+use super::nesting::Nesting;
+use crate::{Arena, Kernel, NodeId, Op, ValueId};
 
-/// When each tile is held, counted in program order.
+/// When each value is held.
 pub struct Lifetimes {
-    /// From when it is defined to when it is last needed. A result may take a dying operand's room.
-    held: Arena<ValueId, (u32, u32)>,
-    /// When each node runs.
-    times: Arena<NodeId, u32>,
-    clock: u32,
+    nesting: Nesting,
+    /// When each is last needed, and the last node of its own region that reads it. A result may take
+    /// a dying operand's room.
+    ends: Arena<ValueId, (u32, Option<NodeId>)>,
 }
 
 impl Kernel {
-    /// When each tile is held.
+    /// When each value is held.
     pub fn lifetimes(&self) -> Lifetimes {
-        let (held, times) = (self.values.map(|_| (0, 0)), self.nodes.map(|_| 0));
-        let mut lifetimes = Lifetimes { held, times, clock: 0 };
-        lifetimes.region(self, &self.body);
-        lifetimes
+        let nesting = self.nesting();
+        let mut ends: Arena<_, _> =
+            self.values.ids().map(|it| (nesting.defined(it), None)).collect();
+        let mut need = |value: ValueId, user: NodeId, time: u32| {
+            // A loop's next iteration needs again what this one took from outside.
+            let repeats = |&node: &NodeId| {
+                matches!(self.nodes[node].op, Op::For(_))
+                    && (nesting.defined(value) + 1..time).contains(&nesting.start(node))
+            };
+            let outermost = [user].into_iter().chain(nesting.around(user)).filter(repeats).last();
+            let time = outermost.map_or(time, |looped| nesting.end(looped));
+            if time >= ends[value].0 {
+                ends[value] = (time, nesting.reader(value, user));
+            }
+        };
+        for id in self.walk(&self.body) {
+            let (op, mut time) = (&self.nodes[id].op, nesting.start(id));
+            op.operands().into_iter().for_each(|operand| need(operand, id, time));
+            for region in op.regions() {
+                time = region.nodes.last().map_or(time, |&last| nesting.end(last)) + 1;
+                region.yields.iter().for_each(|&value| need(value, id, time));
+            }
+        }
+        Lifetimes { nesting, ends }
     }
 }
 
 impl Lifetimes {
-    fn region(&mut self, kernel: &Kernel, region: &Region) {
-        self.define(&region.params);
-        for &id in &region.nodes {
-            self.clock += 1;
-            let (node, start) = (&kernel.nodes[id], self.clock);
-            self.times[id] = start;
-            self.need(&node.op.operands());
-            node.op.regions().into_iter().for_each(|inner| self.region(kernel, inner));
-            if matches!(node.op, Op::For(_)) {
-                // The next iteration needs again what this one took from outside.
-                for value in self.held.ids() {
-                    let (defined, needed) = &mut self.held[value];
-                    if *defined < start && *needed > start {
-                        *needed = self.clock;
-                    }
-                }
-            }
-            self.define(&node.results);
-        }
-        self.clock += 1;
-        self.need(&region.yields);
-    }
-
-    fn define(&mut self, values: &[ValueId]) {
-        values.iter().for_each(|&value| self.held[value] = (self.clock, self.clock));
-    }
-
-    fn need(&mut self, values: &[ValueId]) {
-        values.iter().for_each(|&value| self.held[value].1 = self.clock);
+    /// The node of its own region after which `value` is dead, unless it is unused or that region
+    /// yields it.
+    pub fn last_reader(&self, value: ValueId) -> Option<NodeId> {
+        self.ends[value].1
     }
 
     /// The values that are held once `node` has started.
     pub fn held_at(&self, node: NodeId) -> impl Iterator<Item = ValueId> {
-        let time = self.times[node];
-        let is_held = move |&(defined, needed): &(u32, u32)| defined <= time && time < needed;
-        self.held.iter().filter(move |(_, span)| is_held(span)).map(|(value, _)| value)
+        let time = self.nesting.start(node);
+        let is_held =
+            move |&it: &ValueId| (self.nesting.defined(it)..self.ends[it].0).contains(&time);
+        self.ends.ids().filter(is_held)
     }
 
     /// For each node, the sum of the `sizes` of what is [held](Self::held_at) there.
     pub fn totals(&self, sizes: &Arena<ValueId, u64>) -> Arena<NodeId, u64> {
-        let mut changes = vec![0i128; self.clock as usize + 1];
-        for (value, &(defined, needed)) in self.held.iter() {
-            changes[defined as usize] += i128::from(sizes[value]);
+        let mut changes = vec![0i128; self.nesting.clock as usize + 1];
+        for (value, &(needed, _)) in self.ends.iter() {
+            changes[self.nesting.defined(value) as usize] += i128::from(sizes[value]);
             changes[needed as usize] -= i128::from(sizes[value]);
         }
         (1..changes.len()).for_each(|time| changes[time] += changes[time - 1]);
-        self.times.map(|&time| u64::try_from(changes[time as usize]).unwrap_or(u64::MAX))
+        self.nesting.nodes.map(|it| u64::try_from(changes[it.start as usize]).unwrap_or(u64::MAX))
     }
 }

@@ -2,35 +2,34 @@
 
 use std::collections::HashSet;
 
-use crate::{Kernel, NodeId, Op};
+use crate::{Kernel, LoopVar, NodeId, Op};
 
 impl Kernel {
     /// The nodes that a thread must run to start every pipelined copy and do nothing else. The error
     /// names what such a thread could not compute.
     pub fn producer_nodes(&self) -> Result<HashSet<NodeId>, &'static str> {
-        let all = self.walk(&self.body);
-        let is_pipelined = |&node: &NodeId| matches!(self.nodes[node].op, Op::Stage { buffer, .. } if self.buffers[buffer].slots > 1);
-        let mut wanted: Vec<NodeId> = all.iter().copied().filter(is_pipelined).collect();
-        let carried: Vec<_> =
+        let nesting = self.nesting();
+        let pipelined = self.stages.iter().filter(|(buffer, _)| self.buffers[**buffer].slots > 1);
+        let mut wanted: Vec<NodeId> = pipelined.map(|(_, &stage)| stage).collect();
+        let carried: HashSet<_> =
             self.loops().into_iter().flat_map(|(_, it)| &it.body.params).collect();
         let mut needed = HashSet::new();
         while let Some(id) = wanted.pop() {
             if !needed.insert(id) {
                 continue;
             }
-            wanted.extend(self.ancestors(id));
+            wanted.extend(nesting.parent(id));
             let operands = match &self.nodes[id].op {
                 Op::For(looped) => vec![looped.lo, looped.hi],
                 Op::Index(used) | Op::Bound(used, _) => {
-                    let defines = |op: &Op| matches!(op, Op::Whole { axis, .. } if axis == used);
-                    wanted.extend(all.iter().filter(|&&node| defines(&self.nodes[node].op)));
+                    wanted.extend(self.binders.get(&LoopVar::Tiles(*used)));
                     Vec::new()
                 }
                 op => op.operands(),
             };
             for operand in operands {
                 match self.op_of(operand) {
-                    None if carried.contains(&&operand) => {
+                    None if carried.contains(&operand) => {
                         return Err("a variable that a loop changes");
                     }
                     None | Some(Op::Const(_) | Op::Extent(_) | Op::Scalar(_)) => {}

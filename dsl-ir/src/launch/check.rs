@@ -2,9 +2,9 @@
 
 use super::eval::Undefined;
 use super::explain::Explainer;
-use super::{Arg, Launch, LaunchError, TensorDesc, overlap};
+use super::{Arg, Launch, LaunchError, overlap, tensors};
 use crate::limits::{MAX_EXTENTS, MAX_GRID_RANK};
-use crate::{DType, Definition, Expr, Id, Param, Signature, Variant};
+use crate::{DType, Definition, Expr, Id, Signature, Variant};
 
 type Checked<T = ()> = Result<T, LaunchError>;
 
@@ -43,14 +43,6 @@ impl Variant {
         let mut extents = self.kernel.signature.extents.iter();
         extents.all(|(id, extent)| extent.fixed.is_none_or(|n| n == launch.extents[id.index()]))
     }
-}
-
-/// Each tensor parameter with its argument.
-pub(super) fn tensors<'a>(
-    signature: &'a Signature,
-    args: &'a [Arg],
-) -> impl DoubleEndedIterator<Item = (&'a Param, &'a TensorDesc)> {
-    signature.params.iter().filter_map(|(id, param)| Some((param, args[id.index()].tensor()?)))
 }
 
 fn check_kinds(signature: &Signature, args: &[Arg]) -> Checked {

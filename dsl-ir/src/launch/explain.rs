@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use super::check::tensors;
 use super::eval::{Undefined, integer};
-use super::{Launch, TensorDesc};
+use super::{Launch, TensorDesc, tensors};
 use crate::words::{distinct, list};
 use crate::{Binding, DType, Definition, Expr, Id, Param, Signature};
 

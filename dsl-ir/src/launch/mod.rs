@@ -11,8 +11,8 @@ pub use explain::LaunchError;
 pub use pieces::{Division, Piece, Wait};
 pub use workspace::{Extended, Workspace};
 
-use crate::DType;
 use crate::limits::{MAX_EXTENTS, MAX_GRID_RANK, MAX_RANK};
+use crate::{DType, Id, Param, Signature};
 
 /// Where a tensor's elements lie, in the memory of whichever device runs the launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,4 +80,12 @@ impl Arg {
             Self::Scalar(..) => None,
         }
     }
+}
+
+/// Each tensor parameter with its argument.
+fn tensors<'a>(
+    signature: &'a Signature,
+    args: &'a [Arg],
+) -> impl DoubleEndedIterator<Item = (&'a Param, &'a TensorDesc)> {
+    signature.params.iter().filter_map(|(id, param)| Some((param, args[id.index()].tensor()?)))
 }

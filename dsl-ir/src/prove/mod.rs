@@ -8,6 +8,8 @@
 //! A proof may fail for a kernel that is safe. It never succeeds for one that is not.
 
 mod arithmetic;
+mod budget;
+mod claims;
 mod describe;
 mod eliminate;
 mod linear;
@@ -18,59 +20,12 @@ mod search;
 mod theory;
 mod values;
 
-use std::collections::{HashMap, HashSet};
-
+pub use self::budget::Budget;
+pub use self::claims::{Claims, WrittenRange};
 use self::obligations::Prover;
 use self::search::Search;
 use self::values::Values;
-use crate::limits::MAX_PROOF_STEPS;
-use crate::{Diagnostic, Kernel, NodeId, Pos, ValueId};
-
-/// What the proofs need to know of the source, beyond the IR.
-#[derive(Clone, Debug, Default)]
-pub struct Claims {
-    /// How many nodes of the body come before the `blocks` loop.
-    pub nodes_before_blocks: usize,
-    /// The subtractions of `usize` scalars, which must not go below zero.
-    pub differences: HashSet<NodeId>,
-    /// The divisions and remainders of integer scalars, whose divisor must not be zero.
-    pub divisions: HashSet<NodeId>,
-    /// The source of each part of the index of a load or a write.
-    pub index_sources: HashMap<NodeId, Vec<Pos>>,
-    /// The range of each sequential loop, which its `i64` bounds should equal.
-    pub ranges: HashMap<NodeId, WrittenRange>,
-}
-
-/// The ends of a range, in the type that they are written in.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct WrittenRange {
-    pub lo: ValueId,
-    pub hi: ValueId,
-    pub is_inclusive: bool,
-}
-
-/// The work that proofs may still do. All the variants under one `#[kernel]` share one.
-#[derive(Debug)]
-pub struct Budget(usize);
-
-impl Default for Budget {
-    fn default() -> Self {
-        Self(MAX_PROOF_STEPS)
-    }
-}
-
-impl Budget {
-    /// Takes `steps` from it, unless too few are left.
-    fn spend(&mut self, steps: usize) -> Option<()> {
-        self.0 = self.0.saturating_sub(steps);
-        (self.0 > 0).then_some(())
-    }
-
-    fn is_spent(&self) -> bool {
-        self.0 == 0
-    }
-}
+use crate::{Diagnostic, Kernel, NodeId};
 
 /// Proves that a verified kernel stays in bounds, that its blocks are independent, and that its
 /// `claims` hold. It also sizes each `whole` axis, and adds to the signature the terms that the

@@ -6,6 +6,7 @@ mod chip;
 mod file;
 #[cfg(feature = "target-files")]
 mod keys;
+mod kind;
 mod occupancy;
 
 use std::fmt;
@@ -14,6 +15,7 @@ use std::hash::{Hash, Hasher};
 pub use chip::Chip;
 #[cfg(feature = "target-files")]
 pub use file::TargetError;
+pub use kind::MachineKind;
 pub use occupancy::{WARP, register_limit};
 
 use crate::{DType, ScheduleTarget};
@@ -39,28 +41,7 @@ pub enum Machine {
     Trainium,
 }
 
-/// A [`Machine`] without its figures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum MachineKind {
-    Cpu,
-    Gpu,
-    Trainium,
-}
-
 impl MachineKind {
-    /// Every kind.
-    pub const ALL: &[Self] = &[Self::Cpu, Self::Gpu, Self::Trainium];
-
-    /// Its name in the menu.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cpu => "cpu",
-            Self::Gpu => "gpu",
-            Self::Trainium => "trainium",
-        }
-    }
-
     /// The kind of `machine`.
     pub fn of(machine: Machine) -> Self {
         match machine {

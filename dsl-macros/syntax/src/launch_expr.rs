@@ -182,7 +182,7 @@ impl<'a> LaunchExpr<'a> {
         self.inferred = outer.and(Some(DType::I32));
         let from = self.read(&cast.expr)?;
         self.inferred = outer;
-        let is_signed = from.may_be_huge || from.dtype.is_none_or(is_signed);
+        let is_signed = from.may_be_huge || from.dtype.is_none_or(DType::is_signed);
         let is_clamped = matches!(&from.expr, Expr::Binary(ExprOp::Max, a, b)
             if matches!((&**a, &**b), (Expr::Const(0..), _) | (_, Expr::Const(0..))));
         let may_be_huge = to == DType::U64 && is_signed && !is_clamped;
@@ -336,7 +336,7 @@ impl<'a> LaunchExpr<'a> {
             ("saturating_sub", ..) => {
                 let difference = combine(ExprOp::Sub, left, right, at)?;
                 let own = receiver.dtype.or(dtype);
-                match (own.is_some_and(is_signed), narrow_range(own)) {
+                match (own.is_some_and(DType::is_signed), narrow_range(own)) {
                     (false, _) => combine(ExprOp::Max, difference, Expr::Const(0), at)?,
                     (true, None) => difference,
                     (true, Some((least, most))) => {
@@ -348,7 +348,7 @@ impl<'a> LaunchExpr<'a> {
             ("is_multiple_of", ..) => return self.is_multiple(left, right, at).map(Part::truth),
             ("div_ceil", ..) => {
                 // Rust has it only for unsigned numbers, and this formula suits only those.
-                if dtype.is_none_or(is_signed) {
+                if dtype.is_none_or(DType::is_signed) {
                     self.guard(&left, ExprOp::Ge, 0, at)?;
                     self.guard(&right, ExprOp::Ge, 0, at)?;
                 }
@@ -401,10 +401,6 @@ fn dtype_of(ty: &syn::Type) -> Option<DType> {
     DType::from_name(&name_of(path.path.get_ident()?))
 }
 
-fn is_signed(dtype: DType) -> bool {
-    dtype.int_range().is_some_and(|(least, _)| least < 0)
-}
-
 /// The range of an integer type of fewer than 64 bits.
 fn narrow_range(dtype: Option<DType>) -> Option<(i64, i64)> {
     let (least, most) = dtype.filter(|dtype| dtype.bytes() < 8)?.int_range()?;
@@ -415,7 +411,7 @@ fn narrow_range(dtype: Option<DType>) -> Option<(i64, i64)> {
 fn common(left: Option<DType>, right: Option<DType>) -> Option<DType> {
     match (left, right) {
         (Some(left), Some(right)) if left != right => {
-            Some(if is_signed(left) || is_signed(right) { DType::I64 } else { DType::U64 })
+            Some(if left.is_signed() || right.is_signed() { DType::I64 } else { DType::U64 })
         }
         _ => left.or(right),
     }

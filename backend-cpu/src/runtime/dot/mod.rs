@@ -11,6 +11,7 @@ use std::ops::Range;
 
 pub(super) use factor::Factor;
 use micro::Piece;
+use panels::PanelWidth;
 pub use panels::Panels;
 
 use super::Tile;
@@ -18,10 +19,7 @@ use super::cache::{LINE, prefetch_bytes};
 use super::isa::{InstructionSet, Isa, Register};
 
 /// The register tile on each instruction set.
-pub trait Shape {
-    /// Vectors in each of its rows, from 1 to 8.
-    fn vectors(level: InstructionSet) -> usize;
-
+pub trait Shape: PanelWidth {
     /// Calls [`Dot::sweep`] with this shape's numbers.
     ///
     /// # Safety
@@ -52,13 +50,17 @@ pub struct Registers<
 >(PhantomData<()>);
 
 impl<const ROWS: usize, const VECTORS: usize, const WIDE_ROWS: usize, const WIDE_VECTORS: usize>
-    Shape for Registers<ROWS, VECTORS, WIDE_ROWS, WIDE_VECTORS>
+    PanelWidth for Registers<ROWS, VECTORS, WIDE_ROWS, WIDE_VECTORS>
 {
     #[inline(always)]
     fn vectors(level: InstructionSet) -> usize {
         if level == InstructionSet::Avx512 { WIDE_VECTORS } else { VECTORS }
     }
+}
 
+impl<const ROWS: usize, const VECTORS: usize, const WIDE_ROWS: usize, const WIDE_VECTORS: usize>
+    Shape for Registers<ROWS, VECTORS, WIDE_ROWS, WIDE_VECTORS>
+{
     #[inline(always)]
     unsafe fn sweep<I: Isa, Sum: Factor<Sum = Sum>>(isa: I, dot: &Dot<Sum>, right: Panels<Sum>) {
         // SAFETY: the caller's promise. The constant keeps the other shape from being compiled.
@@ -147,7 +149,7 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
                 );
             }
             // This form adds to the result every few rows, so a whole run of them would drift.
-            if rows == 1 && (1..crate::LONGEST_FOLD).contains(&depth) && right.has_rows(1) {
+            if rows == 1 && (1..crate::LONGEST_SUM).contains(&depth) && right.has_rows(1) {
                 return isa.enter(
                     #[inline(always)]
                     || self.sweep_rows(isa, right),

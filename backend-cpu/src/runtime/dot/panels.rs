@@ -1,10 +1,15 @@
 //! The operand of a dot that is read a vector at a time.
 
-use super::Shape;
 use super::factor::Factor;
 use crate::runtime::Tile;
 use crate::runtime::cache::prefetch_bytes;
-use crate::runtime::isa::{Isa, Register};
+use crate::runtime::isa::{InstructionSet, Isa, Register};
+
+/// How wide a register tile is, and so a panel.
+pub trait PanelWidth {
+    /// The vectors in each row on an instruction set, from 1 to 8.
+    fn vectors(level: InstructionSet) -> usize;
+}
 
 /// A matrix cut into panels of columns, each as wide as the register tile.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +27,7 @@ impl<T: Factor> Panels<T> {
     /// `matrix` is readable. `to` has room for its rows, each rounded up to whole panels,
     /// and is initialised, as what pads the last panel is read.
     #[inline(always)]
-    pub unsafe fn pack<I: Isa, S: Shape>(
+    pub unsafe fn pack<I: Isa, S: PanelWidth>(
         isa: I,
         matrix: Tile<T, 2>,
         to: *mut T::Sum,
@@ -47,7 +52,7 @@ impl<T: Factor> Panels<T> {
 
 /// Columns in a panel.
 #[inline(always)]
-pub(super) fn width<I: Isa, S: Shape, T: Factor>() -> usize {
+pub(super) fn width<I: Isa, S: PanelWidth, T: Factor>() -> usize {
     S::vectors(I::LEVEL) * T::Sums::<I>::LANES
 }
 
@@ -56,7 +61,7 @@ pub(super) fn width<I: Isa, S: Shape, T: Factor>() -> usize {
 /// # Safety
 /// As for [`Panels::pack`], and `matrix` has contiguous rows.
 #[inline(always)]
-unsafe fn pack_rows<I: Isa, S: Shape, T: Factor>(
+unsafe fn pack_rows<I: Isa, S: PanelWidth, T: Factor>(
     isa: I,
     matrix: Tile<T, 2>,
     to: *mut T::Sum,
@@ -99,7 +104,7 @@ unsafe fn pack_rows<I: Isa, S: Shape, T: Factor>(
 /// # Safety
 /// As for [`Panels::pack`].
 #[inline(always)]
-unsafe fn pack_strided<I: Isa, S: Shape, T: Factor>(
+unsafe fn pack_strided<I: Isa, S: PanelWidth, T: Factor>(
     isa: I,
     matrix: Tile<T, 2>,
     to: *mut T::Sum,

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Dot, Factor, Panels, Shape, panels};
-use crate::LONGEST_FOLD;
+use crate::LONGEST_SUM;
 use crate::runtime::Tile;
 use crate::runtime::isa::Isa;
 
@@ -12,9 +12,9 @@ impl<Sum: Factor<Sum = Sum>> Dot<Sum> {
     /// The dot for each run, with the positions that it covers. An empty axis has one.
     fn runs(self) -> impl Iterator<Item = (Self, Range<usize>)> {
         let depth = self.left.lens[1];
-        (0..depth.max(1)).step_by(LONGEST_FOLD).map(move |start| {
+        (0..depth.max(1)).step_by(LONGEST_SUM).map(move |start| {
             let (run, accumulates) =
-                (start..depth.min(start + LONGEST_FOLD), self.accumulates || start > 0);
+                (start..depth.min(start + LONGEST_SUM), self.accumulates || start > 0);
             (Self { left: self.left.part(1, run.clone()), accumulates, ..self }, run)
         })
     }

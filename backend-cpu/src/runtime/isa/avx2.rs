@@ -4,8 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::paired::Paired;
-use super::{Floats, InstructionSet, Isa, Mask, Register, intrinsics, operators, register};
-use crate::runtime::lanes::Lanes;
+use super::{Floats, InstructionSet, Isa, Lanes, Mask, Register, intrinsics, operators, register};
 use crate::scalar::{bf16, f16};
 
 /// Proves that the processor has AVX2, FMA and F16C.
@@ -30,10 +29,10 @@ impl Isa for Avx2 {
     type F64 = F64;
     type I32 = I32;
     type Mask = Signs;
-    type Unrolled = Paired;
+    type Unrolled = Paired<Self>;
 
     #[inline(always)]
-    fn unrolled(self) -> Paired {
+    fn unrolled(self) -> Paired<Self> {
         Paired(self)
     }
 

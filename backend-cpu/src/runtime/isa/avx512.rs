@@ -3,8 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Floats, InstructionSet, Isa, Mask, Register, intrinsics, operators, register};
-use crate::runtime::lanes::Lanes;
+use super::{Floats, InstructionSet, Isa, Lanes, Mask, Register, intrinsics, operators, register};
 use crate::scalar::{bf16, f16};
 
 /// Proves that the processor has AVX-512 F, BW, DQ and VL, BMI2, and what `Avx2` proves.

@@ -1,32 +1,33 @@
-//! AVX2 with its registers in pairs, so that a loop does a cache line in each step and the
+//! An instruction set of 8 lanes with its registers in pairs, so that a loop does a cache line in each step and the
 //! processor always has two independent instructions at hand.
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Not, Sub};
 
-use super::avx2::{F32, F64, I32, Signs};
-use super::{Avx2, Floats, InstructionSet, Isa, Mask, Register};
+use super::{Floats, InstructionSet, Isa, Lanes, Mask, MaskOf, Register};
 use crate::runtime::Maths;
-use crate::runtime::lanes::Lanes;
 use crate::scalar::{bf16, f16};
 
-const HALF: usize = Avx2::LANES;
+const HALF: usize = 8;
 
-/// Proves what [`Avx2`] does.
+/// Proves what `I` does.
 #[derive(Clone, Copy, Debug)]
-pub struct Paired(pub(super) Avx2);
+pub struct Paired<I>(pub(super) I);
 
 /// The first lanes, and the rest.
 #[derive(Clone, Copy, Debug)]
 pub struct Pair<R>(R, R);
 
-impl Isa for Paired {
-    const LEVEL: InstructionSet = Avx2::LEVEL;
-    const LANES: usize = 2 * HALF;
-    const FUSES: bool = Avx2::FUSES;
-    type F32 = Pair<F32>;
-    type F64 = Pair<F64>;
-    type I32 = Pair<I32>;
-    type Mask = Pair<Signs>;
+impl<I: Isa> Isa for Paired<I> {
+    const LEVEL: InstructionSet = I::LEVEL;
+    const LANES: usize = {
+        assert!(I::LANES == HALF);
+        2 * HALF
+    };
+    const FUSES: bool = I::FUSES;
+    type F32 = Pair<I::F32>;
+    type F64 = Pair<I::F64>;
+    type I32 = Pair<I::I32>;
+    type Mask = Pair<I::Mask>;
     type Unrolled = Self;
 
     #[inline(always)]
@@ -40,7 +41,7 @@ impl Isa for Paired {
     }
 
     #[inline(always)]
-    fn mask(self, bits: u32) -> Pair<Signs> {
+    fn mask(self, bits: u32) -> Self::Mask {
         Pair(self.0.mask(bits), self.0.mask(bits >> HALF))
     }
 }
@@ -67,7 +68,7 @@ macro_rules! operators {
 operators!(Add add(other), Sub sub(other), Mul mul(other), Div div(other));
 operators!(BitAnd bitand(other), BitOr bitor(other), BitXor bitxor(other), Not not());
 
-impl Mask for Pair<Signs> {
+impl<M: Mask> Mask for Pair<M> {
     #[inline(always)]
     fn bits(self) -> u32 {
         self.0.bits() | self.1.bits() << HALF
@@ -79,26 +80,26 @@ impl Mask for Pair<Signs> {
     }
 }
 
-impl<R: Register<Isa = Avx2>> Register for Pair<R> {
-    type Isa = Paired;
+impl<R: Register> Register for Pair<R> {
+    type Isa = Paired<R::Isa>;
     type Element = R::Element;
     const LANES: usize = 2 * R::LANES;
 
     by_half! { fn mul_add(self, factor: Self, addend: Self) -> Self; }
 
     #[inline(always)]
-    fn isa(self) -> Paired {
+    fn isa(self) -> Self::Isa {
         Paired(self.0.isa())
     }
 
     #[inline(always)]
-    fn splat(isa: Paired, value: R::Element) -> Self {
+    fn splat(isa: Self::Isa, value: R::Element) -> Self {
         let half = R::splat(isa.0, value);
         Pair(half, half)
     }
 
     #[inline(always)]
-    unsafe fn load(isa: Paired, from: *const R::Element, lanes: usize) -> Self {
+    unsafe fn load(isa: Self::Isa, from: *const R::Element, lanes: usize) -> Self {
         let first = lanes.min(R::LANES);
         // SAFETY: the two share out the caller's lanes.
         unsafe { Pair(R::load(isa.0, from, first), R::load(isa.0, from.add(first), lanes - first)) }
@@ -124,17 +125,17 @@ fn turned<T: Copy>(lanes: Lanes<T>) -> Lanes<T> {
     turned
 }
 
-impl Floats for Pair<F32> {
+impl<F: Floats> Floats for Pair<F> {
     by_half! {
         fn sqrt(self) -> Self;
         fn floor(self) -> Self;
         fn opaque(self) -> Self;
         fn if_less(self, other: Self) -> Self;
         fn if_greater(self, other: Self) -> Self;
-        fn lt(self, other: Self) -> Pair<Signs>;
-        fn le(self, other: Self) -> Pair<Signs>;
-        fn eq(self, other: Self) -> Pair<Signs>;
-        fn or_else(self, mask: Pair<Signs>, other: Self) -> Self;
+        fn lt(self, other: Self) -> MaskOf<Self>;
+        fn le(self, other: Self) -> MaskOf<Self>;
+        fn eq(self, other: Self) -> MaskOf<Self>;
+        fn or_else(self, mask: MaskOf<Self>, other: Self) -> Self;
         fn scale(self, power: Self) -> Self;
         fn scale_normal(self, rounded: Self) -> Self;
     }
@@ -161,13 +162,13 @@ impl Floats for Pair<F32> {
     }
 
     #[inline(always)]
-    fn from_f16(isa: Paired, lanes: Lanes<f16>) -> Self {
-        Pair(F32::from_f16(isa.0, lanes), F32::from_f16(isa.0, turned(lanes)))
+    fn from_f16(isa: Self::Isa, lanes: Lanes<f16>) -> Self {
+        Pair(F::from_f16(isa.0, lanes), F::from_f16(isa.0, turned(lanes)))
     }
 
     #[inline(always)]
-    fn from_bf16(isa: Paired, lanes: Lanes<bf16>) -> Self {
-        Pair(F32::from_bf16(isa.0, lanes), F32::from_bf16(isa.0, turned(lanes)))
+    fn from_bf16(isa: Self::Isa, lanes: Lanes<bf16>) -> Self {
+        Pair(F::from_bf16(isa.0, lanes), F::from_bf16(isa.0, turned(lanes)))
     }
 
     #[inline(always)]

@@ -7,8 +7,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Not, Sub};
 
 use half::slice::HalfFloatSliceExt;
 
-use super::{Floats, InstructionSet, Isa, Mask, Register};
-use crate::runtime::lanes::Lanes;
+use super::{Floats, InstructionSet, Isa, Lanes, Mask, Register};
 use crate::scalar::{self, Number, f16};
 
 const LANES: usize = 8;

@@ -1,7 +1,7 @@
 use tilewright_ir::{Arg, Launch, TensorDesc};
 
 use super::{LIES, Lie, Matrix, levels};
-use crate::runtime::{InstructionSet, Isa, LaneOps, Mask, Tally, Tensor, bf16, with_isa};
+use crate::runtime::{InstructionSet, Isa, LaneOps, Mask, PrivateSums, Tensor, bf16, with_isa};
 use crate::scalar::{Scalar, cast};
 
 fn copies_between_any_strides<T: Scalar>() {
@@ -61,18 +61,19 @@ fn five_by_seven<T: Scalar>(data: &mut [T], strides: [i64; 2]) -> Tensor<T, 2> {
 fn a_tally_adds_what_each_addition_would() {
     for additions in [10, 1000] {
         let (mut data, mut expected) = ([-0.0f32; 35], [-0.0f32; 35]);
-        let mut spare = vec![f32::NAN; crate::TALLY_ELEMENTS];
-        // SAFETY: `data` is the whole tensor, and `spare` is as long as a tally needs.
+        let mut spare = vec![f32::NAN; crate::MOST_PRIVATE_SUMS];
+        // SAFETY: `data` is the whole tensor, and `spare` is as long as a sums needs.
         unsafe {
-            let tally = Tally::new(five_by_seven(&mut data, [1, 5]), additions, spare.as_mut_ptr());
+            let sums =
+                PrivateSums::new(five_by_seven(&mut data, [1, 5]), additions, spare.as_mut_ptr());
             for step in 0..additions as i64 {
                 let (row, column, value) = (step % 7 - 1, step % 5 * 2, (step % 5) as f32);
-                tally.scatter_add([row, column], value);
+                sums.scatter_add([row, column], value);
                 if (0..5).contains(&row) && column < 7 {
                     expected[(row + 5 * column) as usize] += value;
                 }
             }
-            tally.finish();
+            sums.finish();
         }
         assert_eq!(data.map(f32::to_bits), expected.map(f32::to_bits));
     }

@@ -114,7 +114,8 @@ impl Pricer<'_> {
         work.counters.cache_bytes += bytes;
         work.counters.memory_bytes += missed;
         let access = self.kernel.nodes[node].op.access();
-        let is_near = access.is_some_and(|it| self.scheduled.prefetched.contains(&it.tensor));
+        let is_near =
+            access.is_some_and(|it| self.scheduled.choices.prefetched.contains(&it.tensor));
         // A tile waits for its slowest sector, so a few misses count for more than their share.
         let far = if is_near { 0.0 } else { (missed / bytes.max(1.0)).min(1.0).sqrt() };
         chip.cache.latency_cycles as f64 * (1.0 - far) + chip.memory.latency_cycles as f64 * far

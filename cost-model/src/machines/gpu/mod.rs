@@ -216,10 +216,10 @@ impl Pricer<'_> {
             return self.issue(work, count, slowness);
         }
         let is_shared = op == MapOp::Div && self.passes(operands[1]) < count;
-        if self.scheduled.fast_math && is_shared && dtype.is_float() {
+        if self.scheduled.choices.fast_math && is_shared && dtype.is_float() {
             return self.issue(work, count, slowness);
         }
-        let is_fast = self.scheduled.fast_math && dtype.is_float();
+        let is_fast = self.scheduled.choices.fast_math && dtype.is_float();
         self.issue(work, count * if is_fast { FAST_FUNCTION } else { EXACT_FUNCTION }, slowness);
         work.busy[Engine::Scalar] += count * f64::from(WARP) / target.chip().scalar.lanes as f64;
     }

@@ -1,7 +1,10 @@
-//! Defaults for the CPU.
+//! Defaults for the CPU. A dot is sized so that its packed operand stays in cache, and gets schedules of
+//! its own for launches with few rows. Every other axis is sized by how its accesses lie in memory.
+
+use std::collections::{HashMap, HashSet};
 
 use tilewright_ir::{
-    Access, AxisId, AxisKind, Expr, ExprOp, Kernel, LoopVar, MapOp, Op, ParamId, Schedule, ValueId,
+    Access, Arena, AxisId, AxisKind, Expr, ExprOp, Kernel, LoopVar, MapOp, Op, ParamId, Schedule,
     WriteMode,
 };
 
@@ -40,13 +43,13 @@ impl<'a> Product<'a> {
     /// The backend ranks axes by their sizes, which are yet to be chosen. So here the
     /// columns are the axis along which a result is stored; failing that, the second operand's.
     fn all(kernel: &'a Kernel) -> Vec<Self> {
-        let is_stored_along = |axis: AxisId| {
-            kernel.ops().any(|op| matches!(op, Op::Write { access, .. } if kernel.contiguous_axis(access) == Some(axis)))
-        };
+        let writes =
+            kernel.ops().filter(|op| matches!(op, Op::Write { .. })).filter_map(Op::access);
+        let stored_along: HashSet<_> = writes.filter_map(|it| kernel.contiguous_axis(it)).collect();
         let products = kernel.ops().filter_map(|dot| {
             let &Op::Dot { axis: depth, .. } = dot else { return None };
             let pick =
-                |own: &[AxisId]| own.iter().copied().max_by_key(|&axis| is_stored_along(axis));
+                |own: &[AxisId]| own.iter().copied().max_by_key(|axis| stored_along.contains(axis));
             let ([left, right], own, columns) = kernel.as_product(dot, pick)?;
             let rows = pick(&own);
             let sum_bytes = kernel.ty(left).dtype.dot_result()?.bytes();
@@ -59,14 +62,8 @@ impl<'a> Product<'a> {
                 _ => right,
             };
             let is_loaded = kernel.read_of(unwidened).is_some();
-            Some(Self {
-                rows,
-                columns,
-                depth,
-                sum_bytes,
-                right: source_of(kernel, right),
-                is_loaded,
-            })
+            let right = kernel.source_of(right, |_| true).and_then(Op::access);
+            Some(Self { rows, columns, depth, sum_bytes, right, is_loaded })
         });
         products.collect()
     }
@@ -144,15 +141,6 @@ fn follows(kernel: &Kernel, access: &Access, var: LoopVar) -> bool {
     }
 }
 
-/// The load that `value` is, or that it is computed from with no change of axes.
-fn source_of(kernel: &Kernel, value: ValueId) -> Option<&Access> {
-    let earlier = |&value: &ValueId| {
-        let Op::Map(_, operands) = kernel.op_of(value)? else { return None };
-        operands.iter().copied().find(|&operand| kernel.ty(operand).axes == kernel.ty(value).axes)
-    };
-    std::iter::successors(Some(value), earlier).find_map(|value| kernel.read_of(value))
-}
-
 /// Packs what many rows multiply, and fetches ahead what comes from memory in long rows. A kernel
 /// with a product gets further schedules, for launches with few rows.
 pub(super) fn schedules(kernel: &Kernel) -> Vec<Schedule> {
@@ -224,17 +212,26 @@ fn streamed_tensors(kernel: &Kernel) -> Vec<ParamId> {
 pub(super) fn sizes(scheduled: &Scheduled) -> Vec<u32> {
     let (mut kernel, guards) = (scheduled.kernel.clone(), &scheduled.guards);
     let products = Product::all(&scheduled.kernel);
-    let mut unbound = Vec::new();
+    let mut in_products = HashMap::new();
+    for product in &products {
+        let axes = [product.rows, product.columns, Some(product.depth)];
+        for (axis, size) in axes.into_iter().zip(product.sizes(&scheduled.kernel, guards)) {
+            in_products.entry(axis).and_modify(|it| *it = size.min(*it)).or_insert(size);
+        }
+    }
+    let accesses = Vec::from_iter(scheduled.kernel.ops().filter(|op| op.access().is_some()));
+    let [all, busiest] =
+        [accesses, busiest_accesses(&scheduled.kernel)].map(|ops| by_axis(&scheduled.kernel, ops));
+    let mut unbound = HashSet::new();
     for &axis in &scheduled.unsaid {
-        let in_products = products.iter().filter_map(|product| {
-            let role = [product.rows, product.columns, Some(product.depth)]
-                .iter()
-                .position(|&it| it == Some(axis))?;
-            Some(product.sizes(&scheduled.kernel, guards)[role])
-        });
-        let size = in_products.min().unwrap_or_else(|| {
-            unbound.push(axis);
-            size_for_memory(&scheduled.kernel, axis, !products.is_empty())
+        let size = in_products.get(&Some(axis)).copied().unwrap_or_else(|| {
+            unbound.insert(axis);
+            size_for_memory(
+                &scheduled.kernel,
+                axis,
+                [&all[axis], &busiest[axis]],
+                !products.is_empty(),
+            )
         });
         let longest = kernel.longest_span(LoopVar::Tiles(axis), guards).unwrap_or(size);
         let least = scheduled.register_count(axis).map_or(1, u64::from);
@@ -263,27 +260,34 @@ fn row_axis(kernel: &Kernel, access: &Access) -> Option<AxisId> {
     longer.filter(|_| is_short(kernel, contiguous)).or(Some(contiguous))
 }
 
-/// Long along memory and short across it; square if the kernel transposes.
-fn size_for_memory(kernel: &Kernel, axis: AxisId, has_products: bool) -> u64 {
-    let has_axis = |access: &&Access| kernel.axes_of(&access.index).contains(&axis);
-    let mut own = Vec::from_iter(
-        busiest_accesses(kernel).into_iter().filter_map(Op::access).filter(has_axis),
-    );
-    if own.is_empty() {
-        own.extend(kernel.ops().filter_map(Op::access).filter(has_axis));
+/// For each axis, those of the `accesses` that have it.
+fn by_axis<'a>(kernel: &Kernel, accesses: Vec<&'a Op>) -> Arena<AxisId, Vec<&'a Op>> {
+    let mut found = kernel.axes.map(|_| Vec::new());
+    for (op, access) in accesses.into_iter().filter_map(|op| Some((op, op.access()?))) {
+        kernel.axes_of(&access.index).into_iter().for_each(|axis| found[axis].push(op));
     }
-    let accesses = || own.iter().copied();
+    found
+}
+
+/// Long along memory and short across it; square if the kernel transposes. It goes by the busiest of
+/// the accesses that have `axis`, or else by all of those.
+fn size_for_memory(
+    kernel: &Kernel,
+    axis: AxisId,
+    [all, busiest]: [&[&Op]; 2],
+    has_products: bool,
+) -> u64 {
+    let own = if busiest.is_empty() { all } else { busiest };
+    let accesses = || own.iter().filter_map(|op| op.access());
     let most_axes = accesses().map(|access| kernel.axes_of(&access.index).len()).max();
     let widest = accesses().filter(|access| Some(kernel.axes_of(&access.index).len()) == most_axes);
     let along: Vec<AxisId> = widest.filter_map(|access| row_axis(kernel, access)).collect();
-    let is_tallied = || {
-        kernel.ops().any(|op| {
-            matches!(op, Op::Write { access, mode: WriteMode::ScatterAdd, .. }
-                if !kernel.is_regular(access) && kernel.axes_of(&access.index) == [axis])
-        })
-    };
+    let is_histogram = all.iter().any(|op| {
+        matches!(op, Op::Write { access, mode: WriteMode::ScatterAdd, .. }
+ if !kernel.is_regular(access) && kernel.axes_of(&access.index) == [axis])
+    });
     match (along.contains(&axis), along.iter().any(|&other| other != axis)) {
-        (true, false) if is_tallied() => LONG_SCATTER,
+        (true, false) if is_histogram => LONG_SCATTER,
         (true, false) => LONG_ROW,
         (true, true) => 256,
         _ if has_products && most_axes > Some(2) => 4,
@@ -293,7 +297,7 @@ fn size_for_memory(kernel: &Kernel, axis: AxisId, has_products: bool) -> u64 {
 }
 
 /// Halves those of `axes` that are `unbound`, short ones before long rows, until a tile is not too large.
-fn shrink(kernel: &mut Kernel, axes: &[AxisId], unbound: &[AxisId]) {
+fn shrink(kernel: &mut Kernel, axes: &[AxisId], unbound: &HashSet<AxisId>) {
     while kernel.elements(axes) > LARGEST_TILE {
         let shrinkable =
             axes.iter().copied().filter(|axis| unbound.contains(axis) && kernel.size(*axis) > 1);

@@ -1,11 +1,13 @@
 //! What a kernel gets where its author says nothing. A default is an ordinary schedule.
 
+mod calls;
 mod cpu;
 mod gpu;
 mod scratchpad;
 
-use tilewright_ir::{AxisId, Expr, Kernel, Machine, ParamId, Schedule, StepCall, Target};
+use tilewright_ir::{AxisId, Kernel, Machine, Schedule, Target};
 
+use self::calls::{schedule, step_on};
 use crate::Scheduled;
 use crate::simplify::simplify;
 
@@ -38,19 +40,4 @@ pub(crate) fn sizes(scheduled: &Scheduled) -> Vec<Vec<u32>> {
         Some(bounded().map(|(size, least)| size.min((largest / 2).max(least))).collect())
     };
     std::iter::successors(Some(best), halved).collect()
-}
-
-fn schedule(guards: Vec<Expr>, steps: impl IntoIterator<Item = Option<StepCall>>) -> Schedule {
-    Schedule { guards, steps: steps.into_iter().flatten().collect(), ..Schedule::default() }
-}
-
-/// The step `name` on `tensors`, if there are any.
-fn step_on(
-    name: &str,
-    kernel: &Kernel,
-    tensors: impl IntoIterator<Item = ParamId>,
-) -> Option<StepCall> {
-    let arg = |tensor: ParamId| (kernel.signature.params[tensor].name.as_str(), None);
-    let args = tilewright_ir::words::distinct(tensors.into_iter().map(arg));
-    (!args.is_empty()).then(|| StepCall::unwritten(name, args))
 }

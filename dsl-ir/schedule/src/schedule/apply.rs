@@ -1,8 +1,14 @@
 //! Applies one schedule to one variant.
+//!
+//! Steps run first, in the order written, while some axes still have no size. The defaults then offer
+//! sizes for those, best first, and the first that passes every step's check and the backend's is kept.
 
-use tilewright_ir::{Diagnostic, Kernel, Op, Schedule, Target, verify, words};
+use tilewright_ir::{
+    AxisKind, Diagnostic, Kernel, Machine, Op, Pos, Schedule, Target, verify, words,
+};
 
-use super::{Backend, Scheduled};
+use super::{Backend, Draft, Scheduled};
+use crate::advice::show_tile;
 use crate::defaults;
 use crate::simplify::{remove_unused, settle_sizes, simplify};
 use crate::steps::{self, Step};
@@ -18,7 +24,7 @@ pub fn apply(
 ) -> Result<Scheduled, Diagnostic> {
     let mut scheduled = Scheduled::start(kernel.clone(), target);
     scheduled.guards.clone_from(&schedule.guards);
-    scheduled.written_at = (schedule.pos != tilewright_ir::Pos::default()).then_some(schedule.pos);
+    scheduled.written_at = (schedule.pos != Pos::default()).then_some(schedule.pos);
     simplify(&mut scheduled.kernel);
     verify(&scheduled.kernel)?;
     watch(&scheduled.kernel);
@@ -27,7 +33,8 @@ pub fn apply(
     for call in &schedule.steps {
         let step = steps::find(call)?;
         step.admit(call, &scheduled)?;
-        (step.apply)(&mut scheduled, call)?;
+        let Scheduled { kernel, choices, gpu, .. } = &mut scheduled;
+        (step.apply)(&mut Draft { target, kernel, choices, gpu }, call)?;
         remove_unused(&mut scheduled.kernel);
         verify(&scheduled.kernel)?;
         watch(&scheduled.kernel);
@@ -36,7 +43,7 @@ pub fn apply(
     }
 
     if target.gpu().is_some() {
-        if scheduled.fast_math {
+        if scheduled.choices.fast_math {
             super::scales::fold_scales(&mut scheduled.kernel);
             remove_unused(&mut scheduled.kernel);
         }
@@ -54,6 +61,7 @@ pub fn apply(
             sized.kernel.axes[axis].size = Some(size);
         }
         settle_sizes(&mut sized.kernel);
+        sized.summarize();
         match finish(&mut sized, &applied, backend) {
             Ok(()) => return Ok(sized),
             Err(diagnostic) => refusals.push(diagnostic),
@@ -78,7 +86,7 @@ fn finish(
         let sentence = (step.check)(scheduled, &call)?;
         scheduled.sentences.push(sentence);
     }
-    if scheduled.target.machine() == tilewright_ir::Machine::Trainium {
+    if scheduled.target.machine() == Machine::Trainium {
         let notes = crate::schedule::check_partitions(scheduled)?;
         scheduled.notes.extend(notes);
     }
@@ -109,20 +117,16 @@ fn check_tiles_fit(scheduled: &Scheduled) -> Result<(), Diagnostic> {
         scheduled.target.family(),
         words::bytes(room),
     );
-    let tiled: Vec<_> = ty
-        .axes
-        .iter()
-        .filter(|&&axis| kernel.axes[axis].kind != tilewright_ir::AxisKind::Whole)
-        .collect();
-    let help = match tiled.iter().max_by_key(|&&&axis| kernel.size(axis)) {
-        Some(&&axis) if kernel.size(axis) > 1 => {
+    let tiled = ty.axes.iter().filter(|&&axis| kernel.axes[axis].kind != AxisKind::Whole);
+    let help = match tiled.max_by_key(|&&axis| kernel.size(axis)) {
+        Some(&axis) if kernel.size(axis) > 1 => {
             format!("choose smaller sizes in `tile`, starting with `{}`", kernel.axes[axis].name)
         }
         _ => "lower the bound in `requires`, or loop over `tiles` in place of `whole`".to_owned(),
     };
     let note = format!(
         "it is {}, over {}",
-        steps::show_tile(kernel, ty),
+        show_tile(kernel, ty),
         words::names(ty.axes.iter().map(|&axis| &kernel.axes[axis].name))
     );
     Err(Diagnostic::new(scheduled.blame_sizes(&ty.axes), message).note(note).help(help))

@@ -17,7 +17,7 @@ pub(super) fn place_barriers(kernel: &mut Kernel, producer: bool) {
     let mut placer = Placer {
         kernel,
         producer,
-        homes: kernel.buffers.ids().map(|id| kernel.buffer_home(id)).collect(),
+        homes: kernel.buffer_homes(),
         before: HashSet::new(),
         carried: HashMap::new(),
     };

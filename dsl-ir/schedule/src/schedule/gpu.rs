@@ -3,46 +3,16 @@
 
 mod code_size;
 
+use std::collections::BTreeMap;
+
 use tilewright_ir::{AxisId, BufferId, DType, Op, ParamId, WARP, register_limit};
 
-use super::Scheduled;
+use super::{Arrangement, GpuChoices, Scheduled, Summary};
 
 /// The most threads in a block.
 pub const MAX_THREADS: u32 = 1024;
 /// Bytes in the widest access of one thread, which is the unit of swizzling and padding too.
 pub const CHUNK: u64 = 16;
-
-/// The choices of the steps that only a GPU has.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct GpuChoices {
-    /// From `warps`: how many warps share the axes of each name, in the order written.
-    pub warps: Vec<(String, u32)>,
-    /// From `swizzle` and `pad`.
-    pub arrangements: Vec<(ParamId, Arrangement)>,
-    /// From `vectorize`: the bytes in each thread's accesses to a tensor.
-    pub vector_bytes: Vec<(ParamId, u32)>,
-    /// Whether dots run on the matrix units.
-    pub tensor_cores: bool,
-    /// Whether `f32` dots may round their operands to run there too.
-    pub tf32: bool,
-    /// From `tma`: the tensors whose staged tiles the copy engine fetches.
-    pub tma: Vec<ParamId>,
-    /// Whether threads of their own start the pipelined copies.
-    pub warp_specialize: bool,
-    /// Whether each resident block takes many tiles.
-    pub persistent: bool,
-}
-
-/// How a staged tile's rows lie in shared memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arrangement {
-    /// One after another.
-    Plain,
-    /// Each with its 16-byte chunks permuted by the row's number.
-    Swizzled,
-    /// Each lengthened to an odd number of 16-byte chunks.
-    Padded,
-}
 
 /// A dot as `mma.sync` computes it, in pieces of 16 rows by 8 columns by `depth`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,27 +91,49 @@ impl Scheduled {
         axes.iter().filter_map(share).fold(1, u64::saturating_mul)
     }
 
-    /// The threads that compute in a block: what `warps` or `register_tile` says, or else enough for the
-    /// largest tile.
+    /// Brings the [`summary`](Self::summary) up to date.
+    pub fn summarize(&mut self) {
+        if self.target.gpu().is_none() {
+            return;
+        }
+        let (kernel, mut readers) = (&self.kernel, BTreeMap::<_, Vec<_>>::new());
+        for node in kernel.dot_nodes() {
+            for operand in
+                tilewright_ir::words::distinct(kernel.nodes[node].op.operands().into_iter().take(2))
+            {
+                if let Some(&Op::Staged(buffer)) = kernel.op_of(operand) {
+                    readers.entry(buffer).or_default().push(node);
+                }
+            }
+        }
+        self.summary = Summary { threads: self.count_threads(), readers };
+    }
+
+    /// The threads that compute in a GPU's block.
     pub fn threads(&self) -> u32 {
+        self.summary.threads
+    }
+
+    /// What `warps` or `register_tile` says, or else enough for the largest tile.
+    fn count_threads(&self) -> u32 {
         let kernel = &self.kernel;
         if !self.gpu.warps.is_empty() {
             return self.gpu.warps.iter().map(|(_, count)| count).product::<u32>() * WARP;
         }
         let dots = kernel.dots();
-        if !self.register_tile.is_empty() {
+        if !self.choices.register_tile.is_empty() {
             let most = dots.iter().map(|(_, axes)| self.register_tile_threads(axes)).max();
             return (most.unwrap_or(1).min(MAX_THREADS.into()) as u32).next_multiple_of(WARP);
         }
         let is_chained = kernel.chains_dots();
-        let for_dots = dots.iter().map(|&(dot, axes)| {
+        let for_dots = dots.iter().zip(kernel.tiles_like_results()).map(|(&(dot, axes), tiles)| {
             let elements = kernel.elements(axes);
             let wanted = match self.matrix_dot(dot) {
                 // Chained dots share by rows, 16 to a warp, as long as the sums then fit.
                 Some(matrix) if is_chained => {
                     (elements / 64).min(2 * kernel.size(matrix.rows)).max(elements / 128)
                 }
-                Some(_) => elements.saturating_mul(kernel.tiles_like_result(dot)) / 128,
+                Some(_) => elements.saturating_mul(tiles) / 128,
                 None => elements / 64,
             };
             wanted.max((elements / 8).min(128))
@@ -180,7 +172,6 @@ impl Scheduled {
     /// The bytes of every slot of every staging buffer.
     pub fn buffer_bytes(&self) -> u64 {
         let bytes = |id| self.slot_bytes(id).saturating_mul(self.kernel.buffers[id].slots.into());
-        let homes = self.kernel.buffers.ids().filter(|&id| self.kernel.buffer_home(id) == id);
-        homes.map(bytes).fold(0, u64::saturating_add)
+        self.kernel.home_buffers().into_iter().map(bytes).fold(0, u64::saturating_add)
     }
 }

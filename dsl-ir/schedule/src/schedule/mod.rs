@@ -1,7 +1,12 @@
 //! From the schedules as written to the programs that backends run.
+//!
+//! `choose` picks the schedules that apply to a variant on a target. `apply` runs one's steps, sizes the
+//! axes, and adds what no step asks for: barriers, and totals for long sums. The result is a
+//! [`Scheduled`], which `plan` puts into words. The other files answer questions about one.
 
 mod apply;
 mod barriers;
+mod choices;
 mod choose;
 mod gpu;
 mod partitions;
@@ -10,11 +15,15 @@ mod scales;
 mod sums;
 mod warpgroups;
 
-use tilewright_ir::{AxisId, Diagnostic, Expr, Kernel, ParamId, Pos, StepCall, Target};
+use std::collections::BTreeMap;
+
+use tilewright_ir::{AxisId, BufferId, Diagnostic, Expr, Kernel, NodeId, Pos, StepCall, Target};
 
 pub use apply::apply;
+pub(crate) use choices::Draft;
+pub use choices::{Arrangement, Choices, GpuChoices};
 pub use choose::{alternatives, check_written};
-pub use gpu::{Arrangement, CHUNK, GpuChoices, MAX_THREADS, MatrixDot};
+pub use gpu::{CHUNK, MAX_THREADS, MatrixDot};
 pub(crate) use partitions::{check_matrix_engine, check_partitions};
 pub use plan::Plan;
 pub(crate) use sums::Chain;
@@ -26,6 +35,9 @@ pub use warpgroups::{HOPPER, Producer, WarpgroupDot, swizzled_panel};
 pub type Backend<'a> = &'a dyn Fn(&Scheduled) -> Result<Vec<String>, Diagnostic>;
 
 /// A kernel with a size for every axis and every step applied, for one target.
+///
+/// Steps set only `kernel`, `choices` and `gpu`. [`apply`](fn@apply) sets the rest: which launches it
+/// serves, and the record of how it was made.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scheduled {
     /// The rewritten IR.
@@ -49,40 +61,42 @@ pub struct Scheduled {
     pub notes: Vec<String>,
     /// Axes whose size no step gave.
     pub unsaid: Vec<AxisId>,
-    /// Places in [`Kernel::grid`], from the one that changes slowest from block to block.
-    pub block_order: Vec<usize>,
-    /// A place in [`Kernel::grid`] and a count. That many consecutive blocks along it run together,
-    /// and the groups take its place in `block_order`.
-    pub group: Option<(usize, u32)>,
-    /// From `register_tile`: the positions of each axis that one thread computes at a time.
-    pub register_tile: Vec<(AxisId, u32)>,
-    /// Tensors with a load that `hoist` has moved, so that its tile must be kept.
-    pub hoisted: Vec<ParamId>,
-    /// Tensors whose next tile is fetched into cache ahead of its use.
-    pub prefetched: Vec<ParamId>,
-    /// Tensors that are stored past the cache.
-    pub streamed: Vec<ParamId>,
-    /// Whether approximate functions, reciprocals and reassociation are allowed.
-    pub fast_math: bool,
+    /// What the steps for any machine chose.
+    pub choices: Choices,
     /// What the steps for a GPU chose.
     pub gpu: GpuChoices,
+    /// What follows from all of the above on a GPU.
+    pub summary: Summary,
+}
+
+/// Figures that take a walk of the whole kernel to find, and that are asked for at each of its nodes.
+/// Whatever changes a [`Scheduled`]'s sizes or nodes calls [`summarize`](Scheduled::summarize).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    threads: u32,
+    /// The dots that have each buffer as an operand.
+    readers: BTreeMap<BufferId, Vec<NodeId>>,
 }
 
 impl Scheduled {
     /// `written`, which this was made from, with these tile sizes but no step's rewrite. The two
     /// must give the same values.
     pub fn without_rewrites(&self, written: &Kernel) -> Self {
-        let mut kernel = written.clone();
-        for axis in kernel.axes.ids() {
-            kernel.axes[axis].size = self.kernel.axes[axis].size;
-        }
-        Self { block_order: (0..kernel.grid.len()).collect(), kernel, group: None, ..self.clone() }
+        let mut plain = Self { kernel: written.clone(), ..self.clone() };
+        written.axes.ids().for_each(|it| plain.kernel.axes[it].size = self.kernel.axes[it].size);
+        plain.choices.block_order = (0..written.grid.len()).collect();
+        plain.choices.group = None;
+        plain.summarize();
+        plain
     }
 
     /// `kernel` before any step.
     fn start(kernel: Kernel, target: Target) -> Self {
         Self {
-            block_order: (0..kernel.grid.len()).collect(),
+            choices: Choices {
+                block_order: (0..kernel.grid.len()).collect(),
+                ..Choices::default()
+            },
             kernel,
             target,
             guards: Vec::new(),
@@ -93,19 +107,14 @@ impl Scheduled {
             sentences: Vec::new(),
             notes: Vec::new(),
             unsaid: Vec::new(),
-            group: None,
-            register_tile: Vec::new(),
-            hoisted: Vec::new(),
-            prefetched: Vec::new(),
-            streamed: Vec::new(),
-            fast_math: false,
+            summary: Summary::default(),
             gpu: GpuChoices::default(),
         }
     }
 
     /// The count that `register_tile` gave `axis`.
     pub fn register_count(&self, axis: AxisId) -> Option<u32> {
-        self.register_tile.iter().find(|(named, _)| *named == axis).map(|&(_, count)| count)
+        self.choices.register_tile.iter().find(|(named, _)| *named == axis).map(|&(_, count)| count)
     }
 
     /// Whether each launch may shrink `axis`, to fit its shape and the cores. The CPU does so with

@@ -4,23 +4,26 @@
 //! across them, folding over if it is longer, and the others lie along each. So a tile of few rows
 //! leaves lanes idle, and fills its partitions as much as one of many rows does.
 
+use std::collections::{HashMap, HashSet};
+
 use tilewright_ir::{
     Arena, AxisId, BufferId, DType, Diagnostic, Kernel, NodeId, Op, Region, StepCall, ValueId,
     words,
 };
 
 use crate::Scheduled;
-use crate::steps::{show_tile, smaller_tile};
+use crate::advice::{show_tile, smaller_tile};
 
 /// Which axis of each tile lies across the partitions.
 pub struct Partitions<'a> {
     scheduled: &'a Scheduled,
-    /// From the axis that suits them best.
-    ranking: Vec<AxisId>,
+    /// How well each axis suits them, from 0 for the best.
+    ranks: HashMap<AxisId, usize>,
     /// The axes of each tile that is computed or written.
     passes: Vec<Vec<AxisId>>,
     /// The loads that feed the matrix engine, each with its contracted axis.
-    operands: Vec<(ValueId, AxisId)>,
+    operands: HashMap<ValueId, AxisId>,
+    readers: HashMap<BufferId, ValueId>,
 }
 
 /// Room in each partition.
@@ -48,36 +51,38 @@ impl Scheduled {
     /// How its tiles lie, on a chip with partitions.
     pub fn partitions(&self) -> Partitions<'_> {
         let kernel = &self.kernel;
-        let (mut passes, mut operands) = (Vec::new(), Vec::new());
+        let (mut passes, mut operands, mut readers) = (Vec::new(), HashMap::new(), HashMap::new());
         for node in kernel.live_nodes() {
             match node.op {
                 Op::Dot { left, right, axis, .. } if self.is_on_matrix_engine(&node.op) => {
                     let read = [left, right].into_iter().filter(|&it| kernel.read_of(it).is_some());
-                    operands.extend(read.map(|operand| (operand, axis)));
+                    read.for_each(|operand| _ = operands.entry(operand).or_insert(axis));
                 }
                 Op::Map(..) | Op::Dot { .. } | Op::Write { .. } => {
                     passes.push(kernel.axes_of(&node.op.operands()));
                 }
+                Op::Staged(buffer) => _ = readers.entry(buffer).or_insert(node.results[0]),
                 _ => {}
             }
         }
-        let fed: Vec<_> = operands.iter().filter_map(|&(it, _)| kernel.read_of(it)).collect();
+        let fed: HashSet<_> = operands.keys().filter_map(|&it| kernel.read_of(it)).collect();
         let others = kernel.ops().filter_map(Op::access).filter(|access| !fed.contains(access));
         let wide = others.filter(|access| kernel.axes_of(&access.index).len() > 1);
-        let contiguous: Vec<AxisId> = wide.filter_map(|it| kernel.contiguous_axis(it)).collect();
-        let mut ranking = kernel.live_axes();
+        let contiguous: HashSet<_> = wide.filter_map(|it| kernel.contiguous_axis(it)).collect();
+        let (mut ranking, reduced) =
+            (kernel.live_axes(), HashSet::<_>::from_iter(kernel.reduced_axes()));
         ranking.sort_by_cached_key(|&axis| {
             let size = kernel.size(axis);
-            let is_folded = kernel.folded_axes().any(|folded| folded == axis);
-            (size == 1, is_folded, contiguous.contains(&axis), u64::MAX - size)
+            (size == 1, reduced.contains(&axis), contiguous.contains(&axis), u64::MAX - size)
         });
-        Partitions { scheduled: self, ranking, passes: words::distinct(passes), operands }
+        let ranks = ranking.into_iter().zip(0..).collect();
+        Partitions { scheduled: self, ranks, passes: words::distinct(passes), operands, readers }
     }
 }
 
 impl Partitions<'_> {
     fn best(&self, axes: &[AxisId]) -> Option<AxisId> {
-        self.ranking.iter().copied().find(|axis| axes.contains(axis))
+        axes.iter().filter_map(|&axis| Some((self.ranks.get(&axis)?, axis))).min().map(|it| it.1)
     }
 
     /// The axis of a tile that lies across the partitions. With none, each has a copy of it, to
@@ -94,7 +99,7 @@ impl Partitions<'_> {
     pub fn across_value(&self, value: ValueId) -> Option<AxisId> {
         let kernel = &self.scheduled.kernel;
         let axes = &kernel.ty(value).axes;
-        let Some(&(_, inner)) = self.operands.iter().find(|(operand, _)| *operand == value) else {
+        let Some(&inner) = self.operands.get(&value) else {
             return self.across(axes);
         };
         if kernel.read_of(value).and_then(|it| kernel.contiguous_axis(it)) != Some(inner) {
@@ -105,8 +110,7 @@ impl Partitions<'_> {
 
     /// The value that reads `buffer`.
     pub fn reader(&self, buffer: BufferId) -> Option<ValueId> {
-        let mut nodes = self.scheduled.kernel.live_nodes();
-        nodes.find(|node| node.op == Op::Staged(buffer)).map(|node| node.results[0])
+        self.readers.get(&buffer).copied()
     }
 
     /// The elements of a tile in each partition, and how often it folds over.
@@ -130,12 +134,12 @@ impl Partitions<'_> {
             let (name, axes) = (name.to_owned(), kernel.ty(value).axes.clone());
             Room { name, bytes: self.bytes(value), slots, axes }
         };
-        let homes = kernel.buffers.iter().filter(|&(id, _)| kernel.buffer_home(id) == id);
-        let buffers = homes.filter_map(|(id, buffer)| {
+        let buffers = kernel.home_buffers().into_iter().filter_map(|id| {
+            let buffer = &kernel.buffers[id];
             Some(room(&kernel.signature.params[buffer.tensor].name, self.reader(id)?, buffer.slots))
         });
         let (formulas, lifetimes) = (kernel.formulas(), kernel.lifetimes());
-        let is_sized = |value| kernel.ty(value).axes.iter().all(|it| self.ranking.contains(it));
+        let is_sized = |value| kernel.ty(value).axes.iter().all(|it| self.ranks.contains_key(it));
         let is_kept = |value| {
             !formulas[value]
                 && !matches!(kernel.op_of(value), Some(Op::Staged(_)))

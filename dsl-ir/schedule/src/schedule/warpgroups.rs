@@ -116,7 +116,8 @@ impl Scheduled {
     /// positions of it that one instruction covers.
     pub fn warpgroup_reads(&self, buffer: BufferId) -> Vec<(AxisId, u32)> {
         let mut reads = Vec::new();
-        for (dot, _) in self.kernel.dots() {
+        for &node in self.summary.readers.get(&buffer).into_iter().flatten() {
+            let dot = &self.kernel.nodes[node].op;
             let is_it = |value| self.kernel.op_of(value) == Some(&Op::Staged(buffer));
             let Some(Ok(WarpgroupDot { matrix, columns, .. })) = self.warpgroup_dot(dot) else {
                 continue;

@@ -114,8 +114,8 @@ pub(super) fn sequential_loops<'a>(
     kernel: &'a Kernel,
     arg: &StepArg,
 ) -> Result<Vec<(NodeId, &'a Loop)>, Diagnostic> {
-    let vars = loops(kernel, arg)?;
-    Ok(kernel.loops().into_iter().filter(|(_, looped)| vars.contains(&looped.var)).collect())
+    loops(kernel, arg)?;
+    Ok(kernel.loops().into_iter().filter(|(_, it)| kernel.loop_name(it.var) == arg.name).collect())
 }
 
 /// Every axis that `arg` names, `whole` ones too.

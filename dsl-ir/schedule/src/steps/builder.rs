@@ -1,6 +1,8 @@
 //! Adds the nodes that a step puts around a loop.
 
-use tilewright_ir::{DType, Expr, Kernel, Literal, MapOp, NodeId, Op, Pos, Type, ValueId};
+use tilewright_ir::{
+    AxisBound, DType, Expr, Kernel, Literal, LoopVar, MapOp, NodeId, Op, Pos, Type, ValueId,
+};
 
 /// Collects new nodes in order, all with one place in the source.
 pub(crate) struct Builder<'a> {
@@ -32,6 +34,21 @@ impl<'a> Builder<'a> {
     /// An `i64`.
     pub fn constant(&mut self, value: i64) -> ValueId {
         self.scalar(Op::Const(Literal::Int(value)), DType::I64)
+    }
+
+    /// A sum of no terms. For floats that is -0.0, as adding 0.0 would turn a sum of -0.0 into 0.0.
+    pub fn empty_sum(&mut self, ty: Type) -> ValueId {
+        let zero = if ty.dtype.is_float() { Literal::float(-0.0) } else { Literal::Int(0) };
+        let zero = self.scalar(Op::Const(zero), ty.dtype);
+        if ty.is_scalar() { zero } else { self.tile(Op::Broadcast(zero), ty) }
+    }
+
+    /// The first position of the current iteration of `var`.
+    pub fn start(&mut self, var: LoopVar) -> ValueId {
+        match var {
+            LoopVar::Range(index) => index,
+            LoopVar::Tiles(axis) => self.scalar(Op::Bound(axis, AxisBound::Start), DType::I64),
+        }
     }
 
     /// An operation whose result has the element type of its operands.

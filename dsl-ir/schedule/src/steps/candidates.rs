@@ -2,12 +2,12 @@
 
 use tilewright_ir::{Access, AxisId, Kernel, Launch, LoopVar, Op, StepCall, Target, words};
 
-use super::{MachineKind, Step};
+use super::MachineKind;
 
 /// How a search uses one step.
 #[derive(Debug)]
 pub struct Candidates {
-    list: fn(&Scope<'_>) -> Vec<Candidate>,
+    pub(super) list: fn(&Scope<'_>) -> Vec<Candidate>,
     /// Steps without which it is refused.
     pub needs: &'static [&'static str],
     /// Steps with which it is refused, or which decide the same thing.
@@ -45,34 +45,6 @@ impl Candidates {
 
     pub(super) const fn excluding(self, excludes: &'static [&'static str]) -> Self {
         Self { excludes, ..self }
-    }
-}
-
-impl Step {
-    /// The uses of this step that may be worth trying in `scope`.
-    pub fn candidates_in(&self, scope: &Scope<'_>) -> Vec<Candidate> {
-        match self.machines.contains(&scope.machine()) {
-            true => (self.candidates.list)(scope),
-            false => Vec::new(),
-        }
-    }
-
-    pub(super) fn offer<'a>(&self, offers: impl IntoIterator<Item = Offer<'a>>) -> Vec<Candidate> {
-        let candidate = |(args, is_main): Offer<'a>| Candidate {
-            call: StepCall::unwritten(self.name, args),
-            is_main,
-        };
-        words::distinct(offers).into_iter().map(candidate).collect()
-    }
-
-    /// One candidate for each of `names`.
-    pub(super) fn offer_each(&self, names: Vec<&str>, is_main: bool) -> Vec<Candidate> {
-        self.offer(names.into_iter().map(|name| (vec![(name, None)], is_main)))
-    }
-
-    /// The step with no arguments, if it `applies`.
-    pub(super) fn offer_if(&self, applies: bool, is_main: bool) -> Vec<Candidate> {
-        self.offer(applies.then_some((Vec::new(), is_main)))
     }
 }
 

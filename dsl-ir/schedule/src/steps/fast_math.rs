@@ -3,7 +3,7 @@
 
 use tilewright_ir::{DType, Diagnostic, Kernel, Literal, MapOp, Op, StepCall, Type};
 
-use super::{Candidates, EVERY_MACHINE, Step};
+use super::{Candidates, Draft, EVERY_MACHINE, Step};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -20,9 +20,9 @@ pub(super) static STEP: Step = Step {
     check,
 };
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     STEP.no_args(call)?;
-    let kernel = &mut scheduled.kernel;
+    let kernel = &mut *draft.kernel;
     let computes_floats = |op: &Op| {
         let computes =
             matches!(op, Op::Map(..) | Op::Reduce { .. } | Op::Scan { .. } | Op::Dot { .. });
@@ -34,7 +34,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
         return Err(Diagnostic::new(call.pos, message).help("remove this step"));
     }
     use_reciprocals(kernel);
-    scheduled.fast_math = true;
+    draft.choices.fast_math = true;
     Ok(())
 }
 

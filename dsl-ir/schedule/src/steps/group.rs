@@ -3,7 +3,7 @@
 
 use tilewright_ir::{Diagnostic, StepCall};
 
-use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
+use super::{Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments};
 use crate::Scheduled;
 
 const LARGEST_GROUP: u64 = 1 << 16;
@@ -30,18 +30,18 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer(loops.into_iter().flat_map(counts))
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     let [arg] = STEP.args(call)? else {
         return Err(STEP.misused(call.args[1].pos, "`group` takes one variable".to_owned()));
     };
-    let place = arguments::block_loop(&scheduled.kernel, arg)?;
+    let place = arguments::block_loop(draft.kernel, arg)?;
     let count = STEP.count(arg, LARGEST_GROUP)?;
-    if scheduled.kernel.grid.len() < 2 {
+    if draft.kernel.grid.len() < 2 {
         let message =
             format!("there is nothing to group: `{}` is the only variable of `blocks`", arg.name);
         return Err(Diagnostic::new(arg.pos, message).help("remove this step"));
     }
-    scheduled.group = Some((place, count));
+    draft.choices.group = Some((place, count));
     Ok(())
 }
 

@@ -4,7 +4,7 @@
 use tilewright_ir::{Access, Diagnostic, Kernel, Op, ParamId, StepArg, StepCall};
 
 use super::motion::{move_before, needed_by};
-use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments, is_load};
+use super::{Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments, is_load};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -29,11 +29,11 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer_each(scope.tensors(moves), true)
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {
-        let tensor = STEP.tensor(&scheduled.kernel, arg)?;
-        hoist(&mut scheduled.kernel, tensor, arg)?;
-        scheduled.hoisted.push(tensor);
+        let tensor = STEP.tensor(draft.kernel, arg)?;
+        hoist(draft.kernel, tensor, arg)?;
+        draft.choices.hoisted.push(tensor);
     }
     Ok(())
 }
@@ -52,7 +52,7 @@ fn hoist(kernel: &mut Kernel, tensor: ParamId, arg: &StepArg) -> Result<(), Diag
             .help(remove.clone());
     let mut has_moved = false;
     for load in loads {
-        for around in kernel.ancestors(load) {
+        for around in kernel.nesting().ancestors(load) {
             let Op::For(looped) = &kernel.nodes[around].op else { continue };
             match needed_by(kernel, &[load], &[], around) {
                 Ok(needed) => {

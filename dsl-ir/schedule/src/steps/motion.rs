@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use tilewright_ir::{AxisId, Kernel, Literal, MapOp, NodeId, Op, ValueId};
+use tilewright_ir::{AxisId, AxisKind, Kernel, Literal, LoopVar, MapOp, NodeId, Op, ValueId};
 
 use super::builder::Builder;
 use super::inside::Inside;
@@ -22,8 +22,9 @@ pub(crate) fn needed_by(
     around: NodeId,
 ) -> Result<Vec<NodeId>, Obstacle> {
     let inside = Inside::of(kernel, around);
-    let ops = || inside.nodes.iter().map(|&node| (node, &kernel.nodes[node].op));
-    let find = |is_wanted: &dyn Fn(&Op) -> bool| ops().find(|(_, op)| is_wanted(op)).unzip().0;
+    let ops = || inside.nodes.iter().map(|&node| &kernel.nodes[node].op);
+    let pipelines = ops().filter(|op| matches!(op, Op::Pipelined { .. }));
+    let pipelined: HashSet<_> = pipelines.flat_map(|op| &op.regions()[0].nodes).collect();
     let varies = |name: &str| (format!("its tile varies with `{name}`"), None);
     let sources = |values: &[ValueId]| {
         let own =
@@ -41,19 +42,15 @@ pub(crate) fn needed_by(
         match &node.op {
             Op::Bound(axis, _) => axes.push(*axis),
             Op::Staged(buffer) => {
-                open.extend(find(&|op| matches!(op, Op::Stage { buffer: it, .. } if it == buffer)));
+                open.extend(kernel.stages.get(buffer).filter(|it| inside.nodes.contains(it)))
             }
             Op::Load { access, .. } | Op::Stage { access, .. } => {
-                let tensor = access.tensor;
-                if find(&|op| matches!(op, Op::Write { access, .. } if access.tensor == tensor))
-                    .is_some()
-                {
-                    let name = &kernel.signature.params[tensor].name;
+                let writes = |op: &Op| matches!(op, Op::Write { access: it, .. } if it.tensor == access.tensor);
+                if ops().any(writes) {
+                    let name = &kernel.signature.params[access.tensor].name;
                     return Err((format!("the loop writes `{name}`"), None));
                 }
-                let is_pipeline =
-                    |&it: &NodeId| matches!(kernel.nodes[it].op, Op::Pipelined { .. });
-                if kernel.ancestors(id).iter().any(is_pipeline) {
+                if pipelined.contains(&id) {
                     let fix = "put this step before `pipeline`";
                     return Err(("its copies are already pipelined".to_owned(), Some(fix)));
                 }
@@ -65,8 +62,10 @@ pub(crate) fn needed_by(
             _ => {}
         }
         for axis in axes.into_iter().filter(|axis| inside.axes.contains(axis)) {
-            let whole = find(&|op| matches!(op, Op::Whole { axis: it, .. } if *it == axis));
-            open.push(whole.ok_or_else(|| varies(&kernel.axes[axis].name))?);
+            match kernel.axes[axis].kind {
+                AxisKind::Whole => open.push(kernel.binders[&LoopVar::Tiles(axis)]),
+                _ => return Err(varies(&kernel.axes[axis].name)),
+            }
         }
         open.extend(sources(&node.op.operands())?);
     }

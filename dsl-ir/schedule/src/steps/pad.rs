@@ -18,7 +18,7 @@ pub(super) static STEP: Step = Step {
     candidates: Candidates::new(|scope| STEP.offer_each(scope.loaded_matrices(), false))
         .needing(&["stage"])
         .excluding(&["swizzle"]),
-    apply: |scheduled, call| swizzle::arrange(&STEP, Arrangement::Padded, scheduled, call),
+    apply: |draft, call| swizzle::arrange(&STEP, Arrangement::Padded, draft, call),
     check,
 };
 

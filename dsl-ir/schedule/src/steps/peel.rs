@@ -12,7 +12,7 @@ use tilewright_ir::{
 
 use super::builder::Builder;
 use super::inside::Inside;
-use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
+use super::{Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -34,14 +34,14 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer_each(tiled.map(|(name, _)| name).collect(), false)
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {
         STEP.bare(arg)?;
         // Inner loops first, so that the copy of an outer one has them peeled.
-        for node in named_loops(&scheduled.kernel, arg)?.into_iter().rev() {
-            peel(scheduled, node, arg)?;
+        for node in named_loops(draft.kernel, arg)?.into_iter().rev() {
+            peel(draft, node, arg)?;
         }
-        let nodes = scheduled.kernel.walk(&scheduled.kernel.body).len();
+        let nodes = draft.kernel.walk(&draft.kernel.body).len();
         if nodes > MAX_NODES {
             let message = format!("peeling makes {nodes} operations, but the limit is {MAX_NODES}");
             return Err(Diagnostic::new(arg.pos, message).help("peel fewer loops"));
@@ -71,13 +71,10 @@ struct Mask {
     below: bool,
 }
 
-fn peel(scheduled: &mut Scheduled, node: NodeId, arg: &StepArg) -> Result<(), Diagnostic> {
-    let (kernel, name) = (&mut scheduled.kernel, &arg.name);
-    let Op::For(mut looped @ Loop { var: LoopVar::Tiles(axis), .. }) =
-        kernel.nodes[node].op.clone()
-    else {
-        unreachable!("a loop over tiles was named")
-    };
+fn peel(draft: &mut Draft<'_>, node: NodeId, arg: &StepArg) -> Result<(), Diagnostic> {
+    let (kernel, name) = (&mut *draft.kernel, &arg.name);
+    let mut looped = kernel.loop_at(node).clone();
+    let LoopVar::Tiles(axis) = looped.var else { unreachable!("a loop over tiles was named") };
     let Some(size) = kernel.axes[axis].size else {
         return Err(Diagnostic::new(arg.pos, format!("`{name}` has no tile size yet"))
             .help(format!("put `tile({name} = ..)` before this step")));
@@ -99,31 +96,22 @@ fn peel(scheduled: &mut Scheduled, node: NodeId, arg: &StepArg) -> Result<(), Di
     let Builder { kernel, nodes: mut added, .. } = before.code;
 
     let settled = masks.iter().map(|mask| (mask.node, mask.below)).collect();
-    let mut copier = Copier {
-        kernel,
-        settled,
-        values: HashMap::new(),
-        axes: HashMap::new(),
-        buffers: HashMap::new(),
-    };
+    let (values, axes, buffers) = Default::default();
+    let mut copier = Copier { kernel, settled, values, axes, buffers };
     copier.node(node, &mut added);
     let (interior, axes) = (added[added.len() - 1], copier.axes);
-    if let Op::For(first) = &mut kernel.nodes[interior].op {
-        first.hi = middle;
-    }
+    let first = kernel.loop_at_mut(interior);
+    (first.hi, first.has_whole_tiles) = (middle, true);
     // Only the original bounds told how many iterations a full unroll has.
     if let Unroll::Fully(count) = looped.unroll {
-        looped.unroll = Unroll::No;
-        if let Op::For(first) = &mut kernel.nodes[interior].op {
-            first.unroll = Unroll::By(count.max(1));
-        }
+        (first.unroll, looped.unroll) = (Unroll::By(count.max(1)), Unroll::No);
     }
     (looped.lo, looped.inits) = (middle, kernel.nodes[interior].results.clone());
     kernel.nodes[node].op = Op::For(looped);
     Builder { kernel, pos, nodes: added }.insert_before(node);
     let copied = |(axis, count): &(AxisId, u32)| Some((*axes.get(axis)?, *count));
-    let counts: Vec<_> = scheduled.register_tile.iter().filter_map(copied).collect();
-    scheduled.register_tile.extend(counts);
+    let counts: Vec<_> = draft.choices.register_tile.iter().filter_map(copied).collect();
+    draft.choices.register_tile.extend(counts);
     Ok(())
 }
 

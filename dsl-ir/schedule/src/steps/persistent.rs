@@ -3,7 +3,7 @@
 
 use tilewright_ir::{Diagnostic, StepCall};
 
-use super::{Candidates, MachineKind, Step};
+use super::{Candidates, Draft, MachineKind, Step};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -20,9 +20,9 @@ pub(super) static STEP: Step = Step {
     check,
 };
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     STEP.no_args(call)?;
-    scheduled.gpu.persistent = true;
+    draft.gpu.persistent = true;
     Ok(())
 }
 

@@ -8,8 +8,9 @@ use tilewright_ir::{
     Diagnostic, Kernel, Loop, NodeId, Op, Pos, Region, StepArg, StepCall, ValueId, words,
 };
 
-use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, is_load, stage};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, is_load, stage};
 use crate::Scheduled;
+use crate::advice::smaller_tile;
 
 const STAGES: &str = "stages";
 const MOST_STAGES: u32 = 8;
@@ -53,9 +54,9 @@ fn read_arguments(call: &StepCall) -> Result<(&StepArg, &StepArg, u32), Diagnost
     }
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     let (arg, _, stages) = read_arguments(call)?;
-    let (kernel, name) = (&mut scheduled.kernel, &arg.name);
+    let (kernel, name) = (&mut *draft.kernel, &arg.name);
     let mut named = arguments::sequential_loops(kernel, arg)?;
     if named.is_empty() {
         let message =
@@ -71,7 +72,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
     }
     let named: Vec<NodeId> = named.into_iter().map(|(node, _)| node).collect();
     for node in named {
-        let Op::For(mut looped) = kernel.nodes[node].op.clone() else { continue };
+        let mut looped = kernel.loop_at(node).clone();
         let needed = needed_by_copies(kernel, &looped).map_err(|(reason, help)| {
             Diagnostic::new(arg.pos, format!("the copies of `{name}` cannot run ahead: {reason}"))
                 .help(help)
@@ -170,11 +171,13 @@ pub(super) fn check_capacity(scheduled: &Scheduled, pos: Pos) -> Result<(), Diag
     if needed <= capacity {
         return Ok(());
     }
-    let slots = words::distinct(kernel.buffers.ids().map(|buffer| kernel.buffers[buffer].slots));
+    let homes = kernel.home_buffers();
+    let slots = words::distinct(homes.iter().map(|&buffer| kernel.buffers[buffer].slots));
+    let sum = stage::show_buffers(kernel, &homes);
     let mut note = match slots[..] {
-        [1] => stage::show_buffers(kernel),
-        [stages] => format!("{stages} stages x ({})", stage::show_buffers(kernel)),
-        _ => format!("{}, in {} stages", stage::show_buffers(kernel), words::list(&slots)),
+        [1] => sum,
+        [stages] => format!("{stages} stages x ({sum})"),
+        _ => format!("{sum}, in {} stages", words::list(&slots)),
     };
     let padded = |id| scheduled.slot_bytes(id) > kernel.bytes(&kernel.buffers[id].ty);
     if kernel.buffers.ids().any(padded) {
@@ -182,10 +185,10 @@ pub(super) fn check_capacity(scheduled: &Scheduled, pos: Pos) -> Result<(), Diag
     }
     let bytes_with = |most: u32| {
         let bytes = |id| scheduled.slot_bytes(id) * u64::from(kernel.buffers[id].slots.min(most));
-        kernel.buffers.ids().filter(|&id| kernel.buffer_home(id) == id).map(bytes).sum::<u64>()
+        homes.iter().copied().map(bytes).sum::<u64>()
     };
     let fewer = (2..MOST_STAGES).rev().find(|&stages| bytes_with(stages) <= capacity);
-    let smaller = stage::smaller_tile(kernel, |smaller| {
+    let smaller = smaller_tile(kernel, |smaller| {
         Scheduled { kernel: smaller.clone(), ..scheduled.clone() }.buffer_bytes() <= capacity
     });
     let help = match (fewer, smaller) {

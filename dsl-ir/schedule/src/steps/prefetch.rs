@@ -4,7 +4,7 @@
 
 use tilewright_ir::{Diagnostic, Machine, StepCall};
 
-use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, is_load};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, is_load};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -27,11 +27,11 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer_each(scope.tensors(suits), on_cpu)
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {
-        let kernel = &scheduled.kernel;
+        let kernel = &*draft.kernel;
         let named = STEP.tensor(kernel, arg)?;
-        let is_stored = scheduled.target.machine() == Machine::Cpu && kernel.stores_tile(named);
+        let is_stored = draft.target.machine() == Machine::Cpu && kernel.stores_tile(named);
         let tensor = if is_stored { named } else { STEP.loaded_tensor(kernel, arg)? };
         if !is_stored
             && !kernel.reads().any(|read| read.tensor == tensor && kernel.is_regular(read))
@@ -43,7 +43,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
             return Err(Diagnostic::new(arg.pos, message)
                 .help(format!("remove `{}` from this step", arg.name)));
         }
-        scheduled.prefetched.push(tensor);
+        draft.choices.prefetched.push(tensor);
     }
     Ok(())
 }

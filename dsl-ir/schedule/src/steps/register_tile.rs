@@ -3,7 +3,7 @@
 
 use tilewright_ir::{AxisId, Diagnostic, Kernel, StepCall, WARP, words};
 
-use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, warps};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, warps};
 use crate::{MAX_THREADS, Scheduled};
 
 /// Vector registers for accumulators, of the 32 that the widest instruction set has.
@@ -55,8 +55,8 @@ fn dot_results(kernel: &Kernel) -> Vec<&[AxisId]> {
     kernel.dots().into_iter().map(|(_, axes)| axes).collect()
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
-    let kernel = &scheduled.kernel;
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
+    let kernel = &*draft.kernel;
     let computed = dot_results(kernel).concat();
     for arg in STEP.args(call)? {
         let mut axes = arguments::axes(kernel, arg)?;
@@ -72,14 +72,14 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
             let message = format!("`{}` is not an axis of any dot's result", arg.name);
             return Err(Diagnostic::new(arg.pos, message).help(help));
         }
-        scheduled.register_tile.extend(axes.into_iter().map(|axis| (axis, count)));
+        draft.choices.register_tile.extend(axes.into_iter().map(|axis| (axis, count)));
     }
     Ok(())
 }
 
 fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
     let kernel = &scheduled.kernel;
-    for &(axis, count) in &scheduled.register_tile {
+    for &(axis, count) in &scheduled.choices.register_tile {
         let (name, size) = (&kernel.axes[axis].name, kernel.size(axis));
         if u64::from(count) > size {
             let pos =

@@ -3,7 +3,7 @@
 
 use tilewright_ir::{Diagnostic, StepCall};
 
-use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
+use super::{Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -30,23 +30,24 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     }))
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     let mut named = Vec::new();
     for arg in STEP.args(call)? {
         STEP.bare(arg)?;
-        named.push(arguments::block_loop(&scheduled.kernel, arg)?);
+        named.push(arguments::block_loop(draft.kernel, arg)?);
     }
     if named.len() < 2 {
         return Err(STEP.misused(call.pos, "`reorder` needs at least two variables".to_owned()));
     }
-    let places = scheduled.block_order.iter_mut().filter(|place| named.contains(place));
+    let places = draft.choices.block_order.iter_mut().filter(|place| named.contains(place));
     places.zip(&named).for_each(|(place, &var)| *place = var);
     Ok(())
 }
 
 fn check(scheduled: &Scheduled, _: &StepCall) -> Result<String, Diagnostic> {
     let kernel = &scheduled.kernel;
-    let order = scheduled.block_order.iter().map(|&place| kernel.loop_name(kernel.grid[place]));
+    let order =
+        scheduled.choices.block_order.iter().map(|&place| kernel.loop_name(kernel.grid[place]));
     let order: Vec<String> = order.map(|name| format!("`{name}`")).collect();
     Ok(format!("Blocks start in the order {}, with the last changing fastest.", order.join(", ")))
 }

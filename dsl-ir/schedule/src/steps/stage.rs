@@ -2,11 +2,14 @@
 //! buffer of its own for each load of a tile of `a`.
 
 use tilewright_ir::{
-    AxisKind, Buffer, Diagnostic, Kernel, Machine, Op, ParamId, Pos, StepCall, words,
+    Buffer, BufferId, Diagnostic, Kernel, Machine, Op, ParamId, Pos, StepCall, words,
 };
 
-use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments, is_load, show_tile};
+use super::{
+    Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments, is_load, show_tile,
+};
 use crate::Scheduled;
+use crate::advice::smaller_tile;
 
 pub(super) static STEP: Step = Step {
     name: "stage",
@@ -29,16 +32,16 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer(loaded.map(|name| (vec![(name, None)], in_loops.contains(&name))))
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {
-        let tensor = STEP.loaded_tensor(&scheduled.kernel, arg)?;
-        if is_loaded_ahead(&scheduled.kernel, tensor) {
+        let tensor = STEP.loaded_tensor(draft.kernel, arg)?;
+        if is_loaded_ahead(draft.kernel, tensor) {
             let message =
                 format!("`{}` cannot be staged: it gives an index of a pipelined copy", arg.name);
             return Err(Diagnostic::new(arg.pos, message)
                 .help(format!("remove `{}` from this step", arg.name)));
         }
-        stage_loads(&mut scheduled.kernel, tensor);
+        stage_loads(draft.kernel, tensor);
     }
     Ok(())
 }
@@ -70,13 +73,23 @@ fn stage_loads(kernel: &mut Kernel, tensor: ParamId) {
 fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
     let kernel = &scheduled.kernel;
     let (place, capacity) = scheduled.target.scratchpad();
+    // On the CPU each packed copy has scratch of its own.
+    let held = match scheduled.target.machine() {
+        Machine::Cpu => kernel.buffers.ids().collect(),
+        _ => kernel.home_buffers(),
+    };
+    let staged_bytes = |kernel: &Kernel| {
+        held.iter().fold(0u64, |sum, &id| sum.saturating_add(kernel.bytes(&kernel.buffers[id].ty)))
+    };
     let needed = staged_bytes(kernel);
     if needed > capacity {
         let fix = smaller_tile(kernel, |smaller| staged_bytes(smaller) <= capacity);
         let help = fix.map_or("choose smaller tiles, or stage fewer tensors".to_owned(), |fix| {
             format!("`{fix}` fits")
         });
-        return Err(overflow(scheduled, needed, call.pos).note(show_buffers(kernel)).help(help));
+        return Err(overflow(scheduled, needed, call.pos)
+            .note(show_buffers(kernel, &held))
+            .help(help));
     }
     let is_named = |buffer: &&Buffer| {
         call.args.iter().any(|arg| arg.name == kernel.signature.params[buffer.tensor].name)
@@ -104,33 +117,12 @@ pub(super) fn overflow(scheduled: &Scheduled, needed: u64, pos: Pos) -> Diagnost
     Diagnostic::new(pos, message)
 }
 
-/// The bytes in one copy of every staging buffer.
-fn staged_bytes(kernel: &Kernel) -> u64 {
-    kernel.buffers.iter().fold(0, |sum, (_, buffer)| sum.saturating_add(kernel.bytes(&buffer.ty)))
-}
-
-/// The sum behind [`staged_bytes`], written out.
-pub(super) fn show_buffers(kernel: &Kernel) -> String {
-    let terms = kernel.buffers.iter().map(|(_, Buffer { tensor, ty, .. })| {
+/// The bytes of one slot of each of `buffers`, as a sum.
+pub(super) fn show_buffers(kernel: &Kernel, buffers: &[BufferId]) -> String {
+    let terms = buffers.iter().map(|&id| {
+        let Buffer { tensor, ty, .. } = &kernel.buffers[id];
         let name = &kernel.signature.params[*tensor].name;
         format!("{name}: {} = {}", show_tile(kernel, ty), words::bytes(kernel.bytes(ty)))
     });
     terms.collect::<Vec<_>>().join(" + ")
-}
-
-/// The least change to one size, by halving it, after which the kernel `fits`: `tile(k = 32)`.
-pub(crate) fn smaller_tile(kernel: &Kernel, fits: impl Fn(&Kernel) -> bool) -> Option<String> {
-    let mut tiled = kernel.live_axes();
-    tiled.retain(|&axis| kernel.axes[axis].kind != AxisKind::Whole);
-    let mut smaller = kernel.clone();
-    (1..=tilewright_ir::limits::MAX_TILE_SIZE.ilog2()).find_map(|halvings| {
-        tiled.iter().rev().find_map(|&axis| {
-            let (name, size) = (&kernel.axes[axis].name, kernel.axes[axis].size? >> halvings);
-            smaller.axes = kernel.axes.clone();
-            for &same in tiled.iter().filter(|&&other| kernel.axes[other].name == *name) {
-                smaller.axes[same].size = Some(size);
-            }
-            (size > 0 && fits(&smaller)).then(|| format!("tile({name} = {size})"))
-        })
-    })
 }

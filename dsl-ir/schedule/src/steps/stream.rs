@@ -3,7 +3,7 @@
 
 use tilewright_ir::{Diagnostic, StepCall};
 
-use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -28,16 +28,16 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer_each(stored, scope.machine() == MachineKind::Cpu)
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {
-        let (kernel, name) = (&scheduled.kernel, &arg.name);
+        let (kernel, name) = (&*draft.kernel, &arg.name);
         let tensor = STEP.tensor(kernel, arg)?;
         let message = if !kernel.stores_tile(tensor) {
             format!("there is nothing to stream: no tile is stored to `{name}` at a linear index")
         } else if kernel.reads().any(|read| read.tensor == tensor) {
             format!("`{name}` cannot be stored past the cache, because the kernel loads it too")
         } else {
-            scheduled.streamed.push(tensor);
+            draft.choices.streamed.push(tensor);
             continue;
         };
         return Err(

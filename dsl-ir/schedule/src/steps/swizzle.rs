@@ -3,7 +3,7 @@
 
 use tilewright_ir::{BufferId, Diagnostic, Kernel, StepArg, StepCall};
 
-use super::{Candidates, MachineKind, Step, arguments};
+use super::{Candidates, Draft, MachineKind, Step, arguments};
 use crate::{Arrangement, CHUNK, Scheduled};
 
 pub(super) static STEP: Step = Step {
@@ -17,7 +17,7 @@ pub(super) static STEP: Step = Step {
     loses_accuracy: false,
     candidates: Candidates::new(|scope| STEP.offer_each(scope.loaded_matrices(), true))
         .needing(&["stage"]),
-    apply: |scheduled, call| arrange(&STEP, Arrangement::Swizzled, scheduled, call),
+    apply: |draft, call| arrange(&STEP, Arrangement::Swizzled, draft, call),
     check,
 };
 
@@ -25,11 +25,11 @@ pub(super) static STEP: Step = Step {
 pub(super) fn arrange(
     step: &Step,
     arrangement: Arrangement,
-    scheduled: &mut Scheduled,
+    draft: &mut Draft<'_>,
     call: &StepCall,
 ) -> Result<(), Diagnostic> {
     for arg in step.args(call)? {
-        let (kernel, name) = (&scheduled.kernel, &arg.name);
+        let (kernel, name) = (&*draft.kernel, &arg.name);
         let tensor = step.tensor(kernel, arg)?;
         let has_rows = |buffer: BufferId| kernel.buffers[buffer].ty.axes.len() > 1;
         let (message, help) = if buffers(kernel, arg).next().is_none() {
@@ -37,13 +37,13 @@ pub(super) fn arrange(
         } else if !buffers(kernel, arg).any(has_rows) {
             let message = format!("the tiles of `{name}` have one axis, and so no rows to arrange");
             (message, format!("remove `{name}` from this step"))
-        } else if scheduled.gpu.arrangement(tensor) != Arrangement::Plain {
+        } else if draft.gpu.arrangement(tensor) != Arrangement::Plain {
             (
                 format!("`{name}` cannot be both swizzled and padded"),
                 "keep one of the two".to_owned(),
             )
         } else {
-            scheduled.gpu.arrangements.push((tensor, arrangement));
+            draft.gpu.arrangements.push((tensor, arrangement));
             continue;
         };
         return Err(Diagnostic::new(arg.pos, message).help(help));

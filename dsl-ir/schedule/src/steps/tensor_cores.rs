@@ -4,7 +4,7 @@
 
 use tilewright_ir::{AxisKind, DType, Diagnostic, StepCall, words};
 
-use super::{Candidates, MachineKind, Step};
+use super::{Candidates, Draft, MachineKind, Step};
 use crate::{MatrixDot, Scheduled};
 
 pub(super) static STEP: Step = Step {
@@ -21,9 +21,9 @@ pub(super) static STEP: Step = Step {
     check,
 };
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     STEP.no_args(call)?;
-    scheduled.gpu.tensor_cores = true;
+    draft.gpu.tensor_cores = true;
     Ok(())
 }
 

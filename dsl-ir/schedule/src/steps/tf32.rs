@@ -3,7 +3,7 @@
 
 use tilewright_ir::{DType, Diagnostic, Op, StepCall};
 
-use super::{Candidates, MachineKind, Step};
+use super::{Candidates, Draft, MachineKind, Step};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -21,13 +21,13 @@ pub(super) static STEP: Step = Step {
     check,
 };
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     STEP.no_args(call)?;
-    if scheduled.architecture() < 80 {
-        let message = format!("{} has no `tf32` instructions", scheduled.target.family());
+    if draft.target.gpu().is_none_or(|gpu| gpu.architecture < 80) {
+        let message = format!("{} has no `tf32` instructions", draft.target.family());
         return Err(Diagnostic::new(call.pos, message).help("use `target = sm_80` or later"));
     }
-    scheduled.gpu.tf32 = true;
+    draft.gpu.tf32 = true;
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use tilewright_ir::limits::MAX_TILE_SIZE;
 use tilewright_ir::{Diagnostic, LoopVar, StepCall};
 
-use super::{Candidate, Candidates, EVERY_MACHINE, MachineKind, Scope, Step, arguments};
+use super::{Candidate, Candidates, Draft, EVERY_MACHINE, MachineKind, Scope, Step, arguments};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -51,8 +51,8 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     STEP.offer(offers)
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
-    let kernel = &mut scheduled.kernel;
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
+    let kernel = &mut *draft.kernel;
     for arg in STEP.args(call)? {
         let loops = arguments::loops(kernel, arg)?;
         let size = STEP.count(arg, MAX_TILE_SIZE)?;

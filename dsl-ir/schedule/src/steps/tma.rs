@@ -3,7 +3,7 @@
 
 use tilewright_ir::{Access, BufferId, Diagnostic, Kernel, Op, Slope, StepArg, StepCall, ValueId};
 
-use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, show_tile};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, show_tile};
 use crate::schedule::LONGEST_BOX;
 use crate::{Arrangement, CHUNK, HOPPER, Scheduled};
 
@@ -36,11 +36,11 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
 }
 
 /// Refuses `call` on a target with no copy engine.
-pub(super) fn require_engine(scheduled: &Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
-    if scheduled.architecture() >= HOPPER {
+pub(super) fn require_engine(draft: &Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
+    if draft.target.gpu().is_some_and(|gpu| gpu.architecture >= HOPPER) {
         return Ok(());
     }
-    let family = scheduled.target.family();
+    let family = draft.target.family();
     let message = format!("`{}` needs the copy engine of sm_90, which {family} lacks", call.name);
     Err(Diagnostic::new(call.pos, message).help("use `target = sm_90`, or remove this step"))
 }
@@ -60,10 +60,10 @@ fn copies<'a>(
     })
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
-    require_engine(scheduled, call)?;
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
+    require_engine(draft, call)?;
     for arg in STEP.args(call)? {
-        let (kernel, name) = (&scheduled.kernel, &arg.name);
+        let (kernel, name) = (&*draft.kernel, &arg.name);
         let tensor = STEP.tensor(kernel, arg)?;
         if copies(kernel, arg).next().is_none() {
             return Err(Diagnostic::new(arg.pos, format!("`{name}` is not staged"))
@@ -76,7 +76,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
                 Diagnostic::new(arg.pos, message).help(format!("remove `{name}` from this step"))
             );
         }
-        scheduled.gpu.tma.push(tensor);
+        draft.gpu.tma.push(tensor);
     }
     Ok(())
 }
@@ -129,7 +129,7 @@ fn misfit(scheduled: &Scheduled, buffer: BufferId, name: &str) -> Option<(String
     let (arrangement, panel) = (scheduled.gpu.arrangement(*tensor), scheduled.panel(buffer)?);
     let long = order[1..].iter().find(|&&axis| kernel.size(axis) > LONGEST_BOX);
     let is_vectorized = scheduled.gpu.vector_bytes.iter().any(|(named, _)| named == tensor);
-    Some(if is_vectorized || scheduled.prefetched.contains(tensor) {
+    Some(if is_vectorized || scheduled.choices.prefetched.contains(tensor) {
         let step = if is_vectorized { "vectorize" } else { "prefetch" };
         (
             format!("`{step}` is about copies that threads make"),

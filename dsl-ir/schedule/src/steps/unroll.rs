@@ -2,11 +2,9 @@
 //! for the backends to write out all of its iterations, or that many, as straight code.
 
 use tilewright_ir::limits::{MAX_NODES, MAX_UNROLL};
-use tilewright_ir::{
-    Diagnostic, Kernel, Loop, LoopVar, NodeId, Op, StepArg, StepCall, Unroll, words,
-};
+use tilewright_ir::{Diagnostic, Kernel, Loop, LoopVar, NodeId, StepArg, StepCall, Unroll, words};
 
-use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
+use super::{Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -36,8 +34,8 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     }))
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
-    let kernel = &mut scheduled.kernel;
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
+    let kernel = &mut *draft.kernel;
     for arg in STEP.args(call)? {
         let named = arguments::sequential_loops(kernel, arg)?;
         let named: Vec<NodeId> = named.into_iter().map(|(node, _)| node).collect();
@@ -54,9 +52,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
                 Some(_) => Unroll::By(STEP.count(arg, MAX_UNROLL)?),
                 None => Unroll::Fully(iterations(kernel, node, arg)?),
             };
-            if let Op::For(looped) = &mut kernel.nodes[node].op {
-                looped.unroll = unroll;
-            }
+            kernel.loop_at_mut(node).unroll = unroll;
         }
         check_growth(kernel, arg)?;
     }
@@ -65,9 +61,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
 
 fn iterations(kernel: &Kernel, node: NodeId, arg: &StepArg) -> Result<u32, Diagnostic> {
     let name = &arg.name;
-    let Op::For(Loop { var, lo, hi, .. }) = kernel.nodes[node].op else {
-        unreachable!("a loop was named")
-    };
+    let Loop { var, lo, hi, .. } = *kernel.loop_at(node);
     let refuse = |message: String, first_fix: &str| {
         Diagnostic::new(arg.pos, message)
             .help(format!("{first_fix}unroll in part, as in `unroll({name} = 4)`"))
@@ -97,16 +91,11 @@ fn iterations(kernel: &Kernel, node: NodeId, arg: &StepArg) -> Result<u32, Diagn
 
 /// Unrolled loops multiply when they nest.
 fn check_growth(kernel: &Kernel, arg: &StepArg) -> Result<(), Diagnostic> {
-    let mut copies = kernel.nodes.map(|_| 1u64);
-    for (_, looped) in kernel.loops() {
-        if let Unroll::By(count) | Unroll::Fully(count) = looped.unroll {
-            for inner in kernel.walk(&looped.body) {
-                copies[inner] = copies[inner].saturating_mul(count.into());
-            }
-        }
-    }
-    let copies: Vec<u64> = kernel.walk(&kernel.body).into_iter().map(|node| copies[node]).collect();
-    let (most, total) = (copies.iter().copied().max().unwrap_or(0), copies.iter().sum::<u64>());
+    let copies: Vec<u64> = kernel.unrolled_copies().into_iter().map(|(_, count)| count).collect();
+    let (most, total) = (
+        copies.iter().copied().max().unwrap_or(0),
+        copies.into_iter().fold(0, u64::saturating_add),
+    );
     let message = if most > MAX_UNROLL {
         format!(
             "nested unrolling makes {most} copies of a statement, but the limit is {MAX_UNROLL}"

@@ -3,7 +3,7 @@
 
 use tilewright_ir::{Diagnostic, Op, ParamId, StepArg, StepCall, WriteMode, words};
 
-use super::{Candidate, Candidates, MachineKind, Scope, Step};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step};
 use crate::{CHUNK, Scheduled};
 
 const BYTES: &str = "bytes";
@@ -44,14 +44,14 @@ fn width(call: &StepCall) -> Result<u64, Diagnostic> {
     })
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     let bytes = width(call)?;
     if tensors(call).next().is_none() {
         return Err(STEP.misused(call.pos, "`vectorize` needs a tensor".to_owned()));
     }
     for arg in tensors(call) {
-        let tensor = STEP.tensor(&scheduled.kernel, arg)?;
-        scheduled.gpu.vector_bytes.push((tensor, bytes as u32));
+        let tensor = STEP.tensor(draft.kernel, arg)?;
+        draft.gpu.vector_bytes.push((tensor, bytes as u32));
     }
     Ok(())
 }

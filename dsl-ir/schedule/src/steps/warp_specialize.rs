@@ -4,7 +4,7 @@
 
 use tilewright_ir::{Diagnostic, StepCall, WARP, words};
 
-use super::{Candidates, MachineKind, Step, tma};
+use super::{Candidates, Draft, MachineKind, Step, tma};
 use crate::{HOPPER, MAX_THREADS, Scheduled};
 
 pub(super) static STEP: Step = Step {
@@ -22,10 +22,10 @@ pub(super) static STEP: Step = Step {
     check,
 };
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     STEP.no_args(call)?;
-    tma::require_engine(scheduled, call)?;
-    scheduled.gpu.warp_specialize = true;
+    tma::require_engine(draft, call)?;
+    draft.gpu.warp_specialize = true;
     Ok(())
 }
 

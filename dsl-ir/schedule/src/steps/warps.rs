@@ -3,7 +3,7 @@
 
 use tilewright_ir::{AxisId, Diagnostic, Kernel, Op, StepArg, StepCall, WARP, words};
 
-use super::{Candidate, Candidates, MachineKind, Scope, Step, arguments, show_tile};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, show_tile};
 use crate::{MAX_THREADS, Scheduled};
 
 const MOST_WARPS: u32 = MAX_THREADS / WARP;
@@ -41,13 +41,13 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     }))
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     let mut total = 1u64;
     for arg in STEP.args(call)? {
-        arguments::axes(&scheduled.kernel, arg)?;
+        arguments::axes(draft.kernel, arg)?;
         let count = STEP.count(arg, MOST_WARPS.into())?;
         total = total.saturating_mul(count.into());
-        scheduled.gpu.warps.push((arg.name.clone(), count));
+        draft.gpu.warps.push((arg.name.clone(), count));
     }
     if total > MOST_WARPS.into() {
         let threads = total.saturating_mul(WARP.into());
@@ -56,7 +56,7 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
         return Err(Diagnostic::new(call.pos, message)
             .help(format!("choose counts whose product is at most {MOST_WARPS}")));
     }
-    check_names(&scheduled.kernel, call)
+    check_names(draft.kernel, call)
 }
 
 /// Warps split the results of dots, or in a kernel with none, the tiles that it reads and writes.

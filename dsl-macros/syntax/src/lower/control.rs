@@ -3,8 +3,7 @@
 use tilewright_ir::limits::MAX_NESTING;
 use tilewright_ir::prove::WrittenRange;
 use tilewright_ir::{
-    AxisKind, DType, Diagnostic, Literal, Loop, LoopVar, MapOp, NodeId, Op, Region, Type, Unroll,
-    ValueId,
+    AxisKind, DType, Diagnostic, Literal, Loop, LoopVar, MapOp, NodeId, Op, Region, Type, ValueId,
 };
 
 use super::builder::Builder;
@@ -91,8 +90,7 @@ impl Lowerer<'_> {
         })?;
         let body = Region { params, nodes, yields: after.values() };
         self.builder.pos = self.pos(at);
-        let op =
-            Op::For(Loop { var, lo: bounds.lo, hi: bounds.hi, inits, body, unroll: Unroll::No });
+        let op = Op::For(Loop::new(var, bounds.lo, bounds.hi, inits, body));
         let node = self.builder.add(op, types);
         self.builder.claim_range(node, &bounds);
         let results = self.builder.kernel.nodes[node].results.clone();

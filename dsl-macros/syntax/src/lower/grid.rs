@@ -149,7 +149,7 @@ impl HostExpr<'_> {
     fn may_wrap(&self, value: ValueId) -> (bool, bool) {
         let kernel = &self.builder.kernel;
         let Some(Op::Map(op, operands)) = kernel.op_of(value) else { return (false, false) };
-        let is_signed = self.builder.dtype(value).int_range().is_some_and(|(least, _)| least < 0);
+        let is_signed = self.builder.dtype(value).is_signed();
         match op {
             MapOp::Add | MapOp::Mul | MapOp::Shl => (is_signed, true),
             MapOp::Div => (false, is_signed),

@@ -13,7 +13,7 @@ use super::{Lowered, Val};
 use crate::tree::Math;
 
 fn is_unsigned(dtype: DType) -> bool {
-    dtype.int_range().is_some_and(|(least, _)| least == 0)
+    dtype.is_int() && !dtype.is_signed()
 }
 
 impl Builder {

@@ -3,18 +3,12 @@
 use std::ops::Range;
 
 use tilewright_ir::limits::{MAX_GRID_RANK, MAX_RANK};
-use tilewright_ir::{
-    Arena, AxisBound, AxisId, DType, Id, Kernel, Launch, Literal, LoopVar, MapOp, NodeId, Op,
-    TensorDesc, ValueId,
-};
+use tilewright_ir::{DType, Id, Interval, Kernel, Launch, NodeId, Op, Ranges, TensorDesc};
 
 use super::spans::Lattice;
 
 /// The range of each variable of `blocks`.
 pub(super) type Grid = [(i64, i64); MAX_GRID_RANK];
-
-/// The least and the greatest value.
-type Interval = (i128, i128);
 
 /// A box of one tensor that is read or written.
 #[derive(Clone, Debug)]
@@ -128,86 +122,28 @@ impl Touch {
 pub(super) struct Footprints<'a> {
     kernel: &'a Kernel,
     launch: Launch<'a>,
-    nodes: Vec<NodeId>,
-    /// `None` where nothing is known.
-    values: Arena<ValueId, Option<Interval>>,
-    /// From the least start to the greatest end.
-    axes: Arena<AxisId, Option<Interval>>,
+    accesses: Vec<NodeId>,
 }
 
 impl<'a> Footprints<'a> {
     /// `kernel` is as written. No schedule makes a block touch more.
     pub fn new(kernel: &'a Kernel, launch: Launch<'a>) -> Self {
-        let (values, axes) = (kernel.values.map(|_| None), kernel.axes.map(|_| None));
-        Self { kernel, launch, nodes: kernel.walk(&kernel.body), values, axes }
+        let mut accesses = kernel.walk(&kernel.body);
+        accesses.retain(|&node| kernel.nodes[node].op.access().is_some());
+        Self { kernel, launch, accesses }
     }
 
     /// What each access may touch, in the blocks within `grid`.
     pub fn of(&mut self, grid: &Grid) -> impl Iterator<Item = (NodeId, Touch)> + use<> {
-        let (kernel, mut touches) = (self.kernel, Vec::new());
-        for (&var, &(lo, hi)) in kernel.grid.iter().zip(grid) {
-            self.bind(var, Some((lo.into(), hi.into())));
-        }
-        for place in 0..self.nodes.len() {
-            let node = &kernel.nodes[self.nodes[place]];
-            if let Some(access) = node.op.access() {
-                let tensor = self.launch.args[access.tensor.index()]
-                    .tensor()
-                    .expect("the launch is checked");
-                let writes = matches!(node.op, Op::Write { .. });
-                let touch = Touch::new(*tensor, writes, |axis| self.values[access.index[axis]]);
-                touches.extend(touch.map(|touch| (self.nodes[place], touch)));
-            }
-            let found = self.bound(&node.op);
-            if let [result] = node.results[..] {
-                let fits = |found: &Interval| {
-                    kernel
-                        .ty(result)
-                        .dtype
-                        .int_range()
-                        .is_some_and(|all| all.0 <= found.0 && found.1 <= all.1)
-                };
-                self.values[result] = found.filter(fits);
-            }
-        }
-        touches.into_iter()
-    }
-
-    /// Lets `var` cover `lo..hi`. If that is empty its loop never runs, and any bounds are true.
-    fn bind(&mut self, var: LoopVar, range: Option<Interval>) {
-        match var {
-            LoopVar::Range(index) => {
-                self.values[index] = range.map(|(lo, hi)| (lo, lo.max(hi - 1)))
-            }
-            LoopVar::Tiles(axis) => self.axes[axis] = range.map(|(lo, hi)| (lo, lo.max(hi))),
-        }
-    }
-
-    /// Bounds on the result of `op`, were it not to wrap.
-    fn bound(&mut self, op: &Op) -> Option<Interval> {
-        let exactly = |value: i64| Some((value.into(), value.into()));
-        let (unknown, values) = ((i64::MIN.into(), i64::MAX.into()), &self.values);
-        match op {
-            Op::For(looped) => {
-                let [lo, hi] = [looped.lo, looped.hi].map(|it| values[it].unwrap_or(unknown));
-                self.bind(looped.var, Some((lo.0, hi.1)));
-                None
-            }
-            Op::Whole { axis, len } => {
-                self.axes[*axis] = Some((0, values[*len].unwrap_or(unknown).1.max(0)));
-                None
-            }
-            Op::Const(Literal::Int(value)) => exactly(*value),
-            Op::Extent(extent) => exactly(self.launch.extents[extent.index()]),
-            Op::Index(axis) => self.axes[*axis].map(|(lo, hi)| (lo, lo.max(hi - 1))),
-            Op::Bound(axis, AxisBound::Start | AxisBound::End) => self.axes[*axis],
-            Op::Bound(axis, AxisBound::Len) => self.axes[*axis].map(|(lo, hi)| (0, hi - lo)),
-            Op::Broadcast(inner) => values[*inner],
-            Op::Map(op, operands) => {
-                let operands = if *op == MapOp::Select { &operands[1..] } else { operands };
-                op.integer_bounds(values[operands[0]]?, values[*operands.last()?]?)
-            }
-            _ => None,
-        }
+        let Self { kernel, launch, accesses } = &*self;
+        let ranges = Ranges::in_blocks(kernel, grid, &launch.extents);
+        let touch = |&node: &NodeId| {
+            let (op, access) = (&kernel.nodes[node].op, kernel.nodes[node].op.access()?);
+            let tensor =
+                launch.args[access.tensor.index()].tensor().expect("the launch is checked");
+            let bounds = |axis: usize| Some(ranges.of(kernel, access.index[axis]));
+            Some((node, Touch::new(*tensor, matches!(op, Op::Write { .. }), bounds)?))
+        };
+        Vec::from_iter(accesses.iter().filter_map(touch)).into_iter()
     }
 }

@@ -30,7 +30,7 @@ fn cut(task: &Task, Division { pieces, sizes, taper }: Division) -> Vec<Grid> {
     }
     let mut grids = vec![task.grid];
     // The parts of a split sum are a further variable, and stay together.
-    for &place in scheduled.block_order.iter().filter(|&&place| place < rank) {
+    for &place in scheduled.choices.block_order.iter().filter(|&&place| place < rank) {
         let unit = match (scheduled.kernel.grid[place], sizes) {
             (_, Some(sizes)) => sizes[place],
             (LoopVar::Range(_), None) => 1,

@@ -1,22 +1,22 @@
-//! Defaults for a GPU.
+//! Defaults for a GPU. A kernel that multiplies matrices gets the steps in `products`. Any other is
+//! bound by memory, and needs only good sizes: this file gives it guards that tell short rows from long,
+//! and narrows or unrolls a loop that walks down columns.
 
 mod products;
+mod shape;
 mod sizes;
 
 pub(super) use sizes::sizes;
 
-use tilewright_ir::{
-    AxisId, AxisKind, Expr, ExprOp, Gpu, Kernel, Loop, LoopVar, Op, Schedule, StepCall, WARP, words,
-};
+use tilewright_ir::{AxisId, Expr, Gpu, Kernel, Loop, LoopVar, Op, Schedule, StepCall, WARP};
 
+use self::shape::{USUAL_COLUMNS, at_most, contiguous_axes, fewer_than, reduced};
 use super::schedule;
 
 /// Rows this short share a block, if they are reduced.
 const SHORT_ROW: i64 = 128;
 /// Rows this short, such as an image's channels, would leave most of a usual tile empty.
 const FEW_COLUMNS: [i64; 2] = [8, 32];
-/// The most positions that a block usually covers along a row which it does not reduce.
-const USUAL_COLUMNS: u64 = 128;
 /// The bytes that memory moves at once.
 const SECTOR: u64 = 32;
 /// A loop with no more iterations is no long chain of work.
@@ -30,8 +30,8 @@ pub(super) fn schedules(kernel: &Kernel, gpu: Gpu) -> Vec<Schedule> {
     if !products::matrix_products(kernel).is_empty() {
         return products::schedules(kernel, gpu);
     }
-    let rows = contiguous_axes(kernel);
-    let short: Vec<Expr> = match (rows.iter().find(|&&axis| is_folded(kernel, axis)), &rows[..]) {
+    let (rows, is_reduced) = (contiguous_axes(kernel), reduced(kernel));
+    let short: Vec<Expr> = match (rows.iter().find(|&&axis| is_reduced(axis)), &rows[..]) {
         (Some(&row), _) => at_most(kernel, row, SHORT_ROW).into_iter().collect(),
         (None, &[row]) if tiled_blocks(kernel).count() > 1 => {
             FEW_COLUMNS.into_iter().filter_map(|most| at_most(kernel, row, most)).collect()
@@ -100,30 +100,4 @@ fn tiled_blocks(kernel: &Kernel) -> impl Iterator<Item = AxisId> {
         .grid
         .iter()
         .filter_map(|var| if let LoopVar::Tiles(axis) = *var { Some(axis) } else { None })
-}
-
-/// The guard that all blocks together cover fewer than that many `positions`.
-fn fewer_than(kernel: &Kernel, positions: u64) -> Option<Expr> {
-    let spans: Option<Vec<Expr>> = kernel.grid.iter().map(|&var| kernel.span(var)).collect();
-    let all = spans?.into_iter().reduce(|a, b| Expr::binary(ExprOp::Mul, a, b))?;
-    Some(Expr::binary(ExprOp::Lt, all, Expr::Const(positions as i64)))
-}
-
-/// The guard that a tiled axis covers at most `limit` positions, unless that is known anyway.
-fn at_most(kernel: &Kernel, axis: AxisId, limit: i64) -> Option<Expr> {
-    let var = LoopVar::Tiles(axis);
-    let is_open = kernel.longest_span(var, &[]).is_none_or(|span| span > limit as u64);
-    let is_tiled = kernel.axes[axis].kind != AxisKind::Whole;
-    let span = kernel.span(var).filter(|_| is_open && is_tiled)?;
-    Some(Expr::binary(ExprOp::Le, span, Expr::Const(limit)))
-}
-
-fn contiguous_axes(kernel: &Kernel) -> Vec<AxisId> {
-    let first = |access| kernel.memory_order(access).first().copied();
-    words::distinct(kernel.ops().filter_map(Op::access).filter_map(first))
-}
-
-/// Whether an axis of this name is reduced, scanned or contracted.
-fn is_folded(kernel: &Kernel, axis: AxisId) -> bool {
-    kernel.folded_axes().any(|folded| kernel.axes[folded].name == kernel.axes[axis].name)
 }

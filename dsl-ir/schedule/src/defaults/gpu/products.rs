@@ -66,7 +66,7 @@ impl Size {
         };
         let (is_plain, on_hopper) = (!kernel.chains_dots(), gpu.architecture == HOPPER);
         let has_wide_tiles =
-            on_hopper && has_matrix_units(kernel, &dots, gpu) && suits_wide_tile(kernel, dots[0]);
+            on_hopper && has_matrix_units(kernel, &dots, gpu) && suit_wide_tiles(kernel)[0];
         // Chained dots share out only their rows, and their blocks may do unequal work.
         let few_rows = fewer_than(kernel, u64::from(gpu.sms) * Self::Large.tile(false).0 * 3 / 2);
         let few_rows = few_rows.filter(|_| {
@@ -93,10 +93,13 @@ pub(super) fn matrix_products(kernel: &Kernel) -> Vec<&Op> {
     kernel.ops().filter(|op| kernel.multiplies_matrices(op)).collect()
 }
 
-/// Whether registers have room for nothing but the sums of `dot`, which then may fill them.
-pub(super) fn suits_wide_tile(kernel: &Kernel, dot: &Op) -> bool {
+/// For each of the [`matrix_products`], whether registers have room for nothing but its sums, which
+/// then may fill them.
+pub(super) fn suit_wide_tiles(kernel: &Kernel) -> Vec<bool> {
     let is_read = |it: &ValueId| matches!(kernel.op_of(*it), Some(Op::Load { .. } | Op::Staged(_)));
-    kernel.tiles_like_result(dot) == 1 && dot.operands()[..2].iter().all(is_read)
+    let dots = kernel.dots().into_iter().map(|(dot, _)| dot).zip(kernel.tiles_like_results());
+    let products = dots.filter(|(dot, _)| kernel.multiplies_matrices(dot));
+    products.map(|(dot, tiles)| tiles == 1 && dot.operands()[..2].iter().all(is_read)).collect()
 }
 
 fn has_matrix_units(kernel: &Kernel, dots: &[&Op], gpu: Gpu) -> bool {
@@ -165,7 +168,7 @@ impl<'a> Products<'a> {
         for peeling in [self.peeling(), Vec::new()] {
             let base = [pipelined.clone(), peeling].concat();
             if self.on_hopper() {
-                let mut fetched = loads.tensors.clone();
+                let mut fetched = words::distinct(loads.tensors.clone());
                 fetched.retain(|&tensor| self.suits_copy_engine(tensor));
                 let engine = [base.clone(), vec![step_on("tma", kernel, fetched)]].concat();
                 // Chained dots may do unequal work in each block, which the hardware shares out better.
@@ -195,8 +198,7 @@ impl<'a> Products<'a> {
         if kernel.chains_dots() {
             return if self.on_hopper() { 3 } else { 2 };
         }
-        let (height, width) =
-            self.size.tile(self.on_hopper() && suits_wide_tile(self.kernel, self.dots[0]));
+        let (height, width) = self.size.tile(self.on_hopper() && suit_wide_tiles(self.kernel)[0]);
         // Roughly: each further tensor has a tile of the right operand's shape.
         let rows = height + width * (words::distinct(&loads.tensors).len().max(2) as u64 - 1);
         let slot = rows * self.size.row_bytes(self.on_hopper());
@@ -238,7 +240,8 @@ impl<'a> Products<'a> {
 
     fn loads(&self) -> Loads<'a> {
         let (kernel, mut loads) = (self.kernel, Loads::default());
-        let parent = |value: ValueId| kernel.ancestors(kernel.values[value].node?).pop();
+        let nesting = kernel.nesting();
+        let parent = |value: ValueId| nesting.parent(kernel.values[value].node?);
         for dot in self.dots {
             let &&Op::Dot { left, right, axis: inner, .. } = dot else { continue };
             for (operand, load) in
@@ -283,8 +286,7 @@ impl<'a> Products<'a> {
         let (kernel, [rows, columns]) = (self.kernel, self.kernel.own_axes(self.dots[0])?);
         let is_plain =
             kernel.grid.ends_with(&[LoopVar::Tiles(rows[0]), LoopVar::Tiles(columns[0])]);
-        let is_wide =
-            self.on_hopper() && self.size == Size::Large && suits_wide_tile(kernel, self.dots[0]);
+        let is_wide = self.on_hopper() && self.size == Size::Large && suit_wide_tiles(kernel)[0];
         let count = if is_wide { 16 } else { 8 };
         is_plain.then(|| {
             StepCall::unwritten("group", [(kernel.axes[rows[0]].name.as_str(), Some(count))])

@@ -2,8 +2,8 @@
 
 use tilewright_ir::{AxisId, AxisKind, DType, Kernel, LoopVar, Op, words};
 
-use super::products::{Size, matrix_products, suits_wide_tile};
-use super::{USUAL_COLUMNS, contiguous_axes, is_folded};
+use super::products::{Size, matrix_products, suit_wide_tiles};
+use super::{USUAL_COLUMNS, contiguous_axes, reduced};
 use crate::{HOPPER, Scheduled};
 
 pub(in crate::defaults) fn sizes(scheduled: &Scheduled) -> Vec<u32> {
@@ -13,11 +13,24 @@ pub(in crate::defaults) fn sizes(scheduled: &Scheduled) -> Vec<u32> {
         sizer.for_bandwidth();
     } else {
         let size = Size::of(scheduled);
-        dots.iter().for_each(|dot| sizer.for_product(dot, size));
+        let has_fill = |op: &Op| matches!(op, Op::Stage { fill: Some(_), .. });
+        let (is_chained, has_fills) =
+            (scheduled.kernel.chains_dots(), scheduled.kernel.ops().any(has_fill));
+        for (dot, may_be_wide) in dots.iter().zip(suit_wide_tiles(&scheduled.kernel)) {
+            sizer.for_product(dot, Product { size, is_chained, has_fills, may_be_wide });
+        }
         let rest: Vec<AxisId> = contiguous_axes(&scheduled.kernel);
         sizer.grow(&rest, |_| 128, 4096);
     }
     scheduled.unsaid.iter().map(|&axis| sizer.kernel.size(axis) as u32).collect()
+}
+
+/// What the sizes of one product depend on, beside its axes and its type.
+struct Product {
+    size: Size,
+    is_chained: bool,
+    has_fills: bool,
+    may_be_wide: bool,
 }
 
 /// Grows the unsaid sizes from 1. Axes of one name grow together, as `tile` would set them.
@@ -89,7 +102,8 @@ impl<'a> Sizer<'a> {
         let of_widest = kernel.ops().filter_map(Op::access).map(|it| kernel.memory_order(it));
         let rows = of_widest.filter(|order| order.len() == widest && widest > 0);
         let rows = words::distinct(rows.map(|order| order[0]));
-        let is_long = |axis| widest == 1 || is_folded(kernel, axis);
+        let is_reduced = reduced(kernel);
+        let is_long = |axis| widest == 1 || is_reduced(axis);
         self.grow(&rows, |axis| if is_long(axis) { 1024 } else { USUAL_COLUMNS }, 2048);
         let folds_columns = |axis: &AxisId| kernel.axes[*axis].kind == AxisKind::Loop;
         let budget = if self.open.iter().any(folds_columns) { 4096 } else { 1024 };
@@ -97,7 +111,8 @@ impl<'a> Sizer<'a> {
         self.grow(&rest, |_| 1024, budget);
     }
 
-    fn for_product(&mut self, dot: &Op, size: Size) {
+    fn for_product(&mut self, dot: &Op, product: Product) {
+        let Product { size, is_chained, has_fills, may_be_wide } = product;
         let (scheduled, kernel) = (self.scheduled, &self.scheduled.kernel);
         let (&Op::Dot { left, axis: inner, .. }, Some([rows, columns])) =
             (dot, kernel.own_axes(dot))
@@ -107,9 +122,8 @@ impl<'a> Sizer<'a> {
         let (dtype, matrix) = (kernel.ty(left).dtype, scheduled.matrix_dot(dot));
         let (rows, columns) = (rows[rows.len() - 1], columns[columns.len() - 1]);
         let on_hopper = matrix.is_some() && scheduled.architecture() == HOPPER;
-        let has_fill = |op: &Op| matches!(op, Op::Stage { fill: Some(_), .. });
-        let is_bare = suits_wide_tile(kernel, dot) && !kernel.ops().any(has_fill);
-        let (height, width) = match (kernel.chains_dots(), matrix) {
+        let is_bare = may_be_wide && !has_fills;
+        let (height, width) = match (is_chained, matrix) {
             (true, None) => (32, 32),
             (true, Some(_)) if size == Size::Small => (64, 64),
             (true, Some(_)) => (128, 64),
@@ -118,7 +132,7 @@ impl<'a> Sizer<'a> {
             (_, None) if scheduled.architecture() < 80 || !is_bare => {
                 size.tile(false).min((128, 64))
             }
-            _ => size.tile(on_hopper && suits_wide_tile(kernel, dot)),
+            _ => size.tile(on_hopper && may_be_wide),
         };
         let depth =
             size.row_bytes(on_hopper) / dtype.bytes().max(if matrix.is_some() { 1 } else { 4 });

@@ -36,7 +36,7 @@ impl Chain {
         node: NodeId,
         place: usize,
     ) -> Option<Self> {
-        let body = &looped(kernel, node).body;
+        let body = &kernel.loop_at(node).body;
         let (first, last) = (body.params[place], body.yields[place]);
         let scaling = scaling(kernel, body, first).filter(|_| uses[first] == 1);
         let mut search = Search { kernel, scaling, sums: HashMap::from([(first, Vec::new())]) };
@@ -75,11 +75,6 @@ impl Chain {
                 })
         })
     }
-}
-
-pub(super) fn looped(kernel: &Kernel, node: NodeId) -> &Loop {
-    let Op::For(looped) = &kernel.nodes[node].op else { unreachable!("the node is a loop") };
-    looped
 }
 
 /// The product in `body` itself of `first` and a factor that `body` computes.

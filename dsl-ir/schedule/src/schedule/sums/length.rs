@@ -92,7 +92,9 @@ fn in_dot(scheduled: &Scheduled, dot: &Op, depth: u64) -> u64 {
         depth.div_ceil(PRODUCTS_ON_A_CPU)
     } else if scheduled.matrix_dot(dot).is_some() {
         depth.div_ceil(PRODUCTS_ON_TENSOR_CORES)
-    } else if scheduled.kernel.multiplies_matrices(dot) || !scheduled.register_tile.is_empty() {
+    } else if scheduled.kernel.multiplies_matrices(dot)
+        || !scheduled.choices.register_tile.is_empty()
+    {
         depth
     } else {
         1

@@ -10,56 +10,18 @@
 
 mod chain;
 mod length;
+mod long_sum;
 mod rewrite;
 mod scatters;
 
-use tilewright_ir::{DType, Expr, ExprOp, Kernel, Launch, Machine, NodeId, ValueId, words};
+use tilewright_ir::{DType, Expr, ExprOp, Launch, Machine, words};
 
 pub(crate) use chain::Chain;
 use length::Additions;
+use long_sum::SHORT;
+pub use long_sum::{LongSum, RUN};
 
 use super::Scheduled;
-
-/// The additions in a run, which is then within 0.025%.
-pub const RUN: u64 = 1 << 12;
-/// The most additions for which a launch does without a total. Equal terms stay within 0.075%.
-const SHORT: i64 = 1 << 15;
-
-/// An `f32` sum that a loop carries, and that may take more than a run.
-#[derive(Clone, Debug)]
-pub struct LongSum {
-    /// The loop.
-    pub node: NodeId,
-    /// The sum's place among the values that it carries.
-    pub place: usize,
-    /// The sum as an iteration finds it.
-    pub param: ValueId,
-    /// The additions in an iteration, apart from those in inner loops that have long sums too.
-    pub additions: u64,
-    /// Whether there are such loops.
-    is_nest: bool,
-    /// The additions in the whole loop, if a launch can tell.
-    length: Option<Expr>,
-    chain: Chain,
-}
-
-impl LongSum {
-    /// Whether the loop uses the sum so far, as a running sum does.
-    pub fn is_read(&self) -> bool {
-        self.chain.is_read
-    }
-
-    /// The node at which each iteration first multiplies the sum, if there is one, and the factor.
-    /// Where that is not 1, the total has to rejoin the sum beforehand.
-    pub fn scaling(&self, kernel: &Kernel) -> Option<(NodeId, ValueId)> {
-        let (node, place) = self.chain.scaling?;
-        Some((node, kernel.nodes[node].op.operands()[1 - place]))
-    }
-
-    fn name<'a>(&self, kernel: &'a Kernel) -> &'a str {
-        kernel.values[self.param].name.as_deref().unwrap_or("sum")
-    }
-}
 
 impl Scheduled {
     /// Those of outer loops come first. A recurrence is none: that is a value which is both scaled
@@ -99,6 +61,7 @@ impl Scheduled {
         let long = (!self.short_sums.is_empty()).then(|| {
             let mut long = Self { short_sums: Vec::new(), is_long_form: true, ..self.clone() };
             rewrite::sum_in_runs(&mut long.kernel, &self.long_sums());
+            long.summarize();
             long
         });
         [self].into_iter().chain(long)
@@ -122,6 +85,7 @@ pub(super) fn settle(scheduled: &mut Scheduled) {
     } else if scheduled.short_sums.contains(&Expr::Const(0)) {
         scheduled.short_sums.clear();
         rewrite::sum_in_runs(&mut scheduled.kernel, &sums);
+        scheduled.summarize();
         scheduled.notes.push(format!("In every launch, {how}."));
     } else if !scheduled.short_sums.is_empty() {
         scheduled.notes.push(format!("In a launch with sums of over {SHORT} additions, {how}."));

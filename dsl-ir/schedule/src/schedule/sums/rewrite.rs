@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use tilewright_ir::{
-    AxisBound, DType, Kernel, Literal, Loop, LoopVar, MapOp, NodeId, Op, Region, Type, Value,
-    ValueId, verify,
+    DType, Kernel, Literal, Loop, MapOp, NodeId, Op, Region, Type, Value, ValueId, verify,
 };
 
-use super::chain::{Use, looped};
+use super::chain::Use;
 use super::{LongSum, RUN};
 use crate::simplify::remove_unused;
 use crate::steps::Builder;
@@ -53,7 +52,7 @@ impl LongSum {
             code.insert_before(scaling);
             *kernel.nodes[scaling].op.operands_mut()[place] = scaled;
         }
-        let looped = looped_mut(kernel, node);
+        let looped = kernel.loop_at_mut(node);
         looped.inits.push(init);
         looped.body.params.push(total);
         looped.body.yields.push(next);
@@ -116,7 +115,7 @@ fn insert_after_definitions(kernel: &mut Kernel, added: &BTreeMap<ValueId, NodeI
 /// Makes each iteration that ends a run move the sum into the total at the place `total`.
 fn end_runs(kernel: &mut Kernel, sum: &LongSum, total: usize) {
     let (pos, places) = (kernel.nodes[sum.node].pos, [sum.place, total]);
-    let Loop { var, lo, ref body, .. } = *looped(kernel, sum.node);
+    let Loop { var, lo, ref body, .. } = *kernel.loop_at(sum.node);
     let (parts, step) = (places.map(|place| body.yields[place]), kernel.step(var) as i64);
     let iterations = if sum.is_nest { 1 } else { 1 << (RUN / sum.additions).max(1).ilog2() };
 
@@ -126,10 +125,7 @@ fn end_runs(kernel: &mut Kernel, sum: &LongSum, total: usize) {
         let nodes = std::mem::take(&mut code.nodes);
         let then = Region { nodes, yields: moved, ..Region::default() };
         let otherwise = Region { yields: parts.to_vec(), ..Region::default() };
-        let start = match var {
-            LoopVar::Range(index) => index,
-            LoopVar::Tiles(axis) => code.scalar(Op::Bound(axis, AxisBound::Start), DType::I64),
-        };
+        let start = code.start(var);
         let [run, last] = [iterations, iterations - 1].map(|count| code.constant(count * step));
         let done = code.map(MapOp::Sub, start, lo);
         let in_run = code.map(MapOp::Rem, done, run);
@@ -138,7 +134,7 @@ fn end_runs(kernel: &mut Kernel, sum: &LongSum, total: usize) {
         moved = code.node(Op::If { condition, then, otherwise }, types);
     }
     let added = code.nodes;
-    let body = &mut looped_mut(kernel, sum.node).body;
+    let body = &mut kernel.loop_at_mut(sum.node).body;
     body.nodes.extend(added);
     places.into_iter().zip(moved).for_each(|(place, value)| body.yields[place] = value);
 }
@@ -152,11 +148,6 @@ fn spill(code: &mut Builder<'_>, [sum, total]: [ValueId; 2]) -> [ValueId; 2] {
     let [zero, infinity] = [0.0, f64::INFINITY].map(|value| float(code, value));
     let is_finite = compare(code, MapOp::Lt, magnitude, infinity);
     [select(code, is_finite, rest, zero), next]
-}
-
-fn looped_mut(kernel: &mut Kernel, node: NodeId) -> &mut Loop {
-    let Op::For(looped) = &mut kernel.nodes[node].op else { unreachable!("the node is a loop") };
-    looped
 }
 
 fn float(code: &mut Builder<'_>, value: f64) -> ValueId {

@@ -8,7 +8,8 @@ mod sums;
 use tilewright_ir::limits::{MAX_GRID_RANK, MAX_RANK};
 use tilewright_ir::{Diagnostic, Kernel, NodeId, Op, Region, StepArg, StepCall, words};
 
-use super::{Candidate, Candidates, EVERY_MACHINE, Scope, Step, arguments};
+use self::sums::Obstacle;
+use super::{Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments};
 use crate::Scheduled;
 
 const MOST_PARTS: u32 = 1024;
@@ -28,9 +29,9 @@ pub(super) static STEP: Step = Step {
 };
 
 fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
-    let kernel = &scope.kernel;
+    let (kernel, nesting) = (&scope.kernel, scope.kernel.nesting());
     let splits = kernel.loops().into_iter().filter(|&(node, _)| {
-        let nest = [kernel.ancestors(node), vec![node]].concat();
+        let nest = [nesting.ancestors(node), vec![node]].concat();
         sums::check(kernel, &nest).and_then(|()| check_effects(kernel, nest[0])).is_ok()
     });
     let loops = scope.named(splits.map(|(_, looped)| looped.var));
@@ -40,13 +41,13 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     }))
 }
 
-fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
+fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     let [arg] = STEP.args(call)? else {
         return Err(STEP.misused(call.args[1].pos, "`split_reduction` takes one loop".to_owned()));
     };
-    let kernel = &mut scheduled.kernel;
+    let kernel = &mut *draft.kernel;
     let (split, parts) = (named_loop(kernel, arg)?, parts(arg)?);
-    let mut nest = kernel.ancestors(split);
+    let mut nest = kernel.nesting().ancestors(split);
     nest.push(split);
     sums::check(kernel, &nest)
         .and_then(|()| check_effects(kernel, nest[0]))
@@ -54,13 +55,10 @@ fn apply(scheduled: &mut Scheduled, call: &StepCall) -> Result<(), Diagnostic> {
         .map_err(|(reason, fix)| {
             Diagnostic::new(arg.pos, format!("`{}` cannot be split: {reason}", arg.name)).help(fix)
         })?;
-    scheduled.block_order.push(kernel.grid.len());
+    draft.choices.block_order.push(kernel.grid.len());
     rewrite::split(kernel, nest[0], split, parts);
     Ok(())
 }
-
-/// Why a loop cannot be split, and a fix.
-type Obstacle = (String, &'static str);
 
 fn parts(arg: &StepArg) -> Result<u32, Diagnostic> {
     if arg.value.is_some_and(|parts| !(2..=MOST_PARTS.into()).contains(&parts)) {

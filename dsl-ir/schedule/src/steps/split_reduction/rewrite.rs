@@ -2,7 +2,7 @@
 
 use tilewright_ir::{
     Access, AxisBound, DType, Expr, GridRange, Kernel, Literal, Loop, LoopVar, MapOp, NodeId, Op,
-    Param, ParamId, ParamKind, Region, Split, Type, Unroll, ValueId, WriteMode,
+    Param, ParamId, ParamKind, Pos, Region, Split, Type, Unroll, ValueId, WriteMode,
 };
 
 use crate::steps::builder::Builder;
@@ -10,7 +10,7 @@ use crate::steps::builder::Builder;
 /// Shares the iterations of the loop at `split` among `parts` blocks. The sums are complete at the
 /// end of the loop at `outermost`, which may be the same one.
 pub(super) fn split(kernel: &mut Kernel, outermost: NodeId, split: NodeId, parts: u32) {
-    let stem = kernel.loop_name(looped(kernel, split).var).to_owned();
+    let stem = kernel.loop_name(kernel.loop_at(split).var).to_owned();
     let part = add_variable(kernel, format!("{stem}_part"));
     take_share(kernel, split, part, parts);
 
@@ -51,11 +51,6 @@ pub(super) fn split(kernel: &mut Kernel, outermost: NodeId, split: NodeId, parts
     kernel.shape_workspace();
 }
 
-fn looped(kernel: &Kernel, node: NodeId) -> Loop {
-    let Op::For(looped) = &kernel.nodes[node].op else { unreachable!("the nest has only loops") };
-    looped.clone()
-}
-
 /// `name`, lengthened until no loop or parameter has it.
 fn unused(kernel: &Kernel, mut name: String) -> String {
     let loops = kernel.loop_vars().into_iter().map(|var| kernel.loop_name(var));
@@ -74,8 +69,7 @@ fn add_variable(kernel: &mut Kernel, name: String) -> ValueId {
 
 fn add_tensor(kernel: &mut Kernel, name: String, dtype: DType, rank: usize) -> ParamId {
     let kind = ParamKind::Tensor { shape: vec![Expr::Const(0); rank], mutable: true };
-    let param =
-        Param { name: unused(kernel, name), dtype, kind, pos: tilewright_ir::Pos::default() };
+    let param = Param { name: unused(kernel, name), dtype, kind, pos: Pos::default() };
     kernel.signature.params.push(param)
 }
 
@@ -87,7 +81,7 @@ fn add_partial(kernel: &mut Kernel, sum: ValueId) -> (ParamId, Type) {
 /// Narrows the loop to one part. Parts are whole tiles, so each tile is as it was; the last parts
 /// may be short or empty.
 fn take_share(kernel: &mut Kernel, node: NodeId, part: ValueId, parts: u32) {
-    let (mut looped, pos) = (looped(kernel, node), kernel.nodes[node].pos);
+    let (mut looped, pos) = (kernel.loop_at(node).clone(), kernel.nodes[node].pos);
     let mut code = Builder::new(kernel, pos);
     let (one, parts) = (code.constant(1), code.constant(parts.into()));
     let step = step(&mut code, looped.var);
@@ -122,19 +116,14 @@ fn step(code: &mut Builder<'_>, var: LoopVar) -> ValueId {
 
 /// Makes each part start from zero, and gives the values that the sums started from.
 fn start_from_zero(kernel: &mut Kernel, node: NodeId) -> Vec<ValueId> {
-    let (mut looped, pos) = (looped(kernel, node), kernel.nodes[node].pos);
+    let (mut looped, pos) = (kernel.loop_at(node).clone(), kernel.nodes[node].pos);
     let (inits, mut code) = (looped.inits.clone(), Builder::new(kernel, pos));
     for init in &mut looped.inits {
         let ty = code.kernel.ty(*init).clone();
         if code.kernel.literal(*init) == Some(Literal::zero(ty.dtype)) {
             continue;
         }
-        // Adding 0.0 would turn a sum of -0.0 into 0.0.
-        let zero = if ty.dtype.is_float() { Literal::float(-0.0) } else { Literal::Int(0) };
-        *init = code.scalar(Op::Const(zero), ty.dtype);
-        if !ty.is_scalar() {
-            *init = code.tile(Op::Broadcast(*init), ty);
-        }
+        *init = code.empty_sum(ty);
     }
     code.kernel.nodes[node].op = Op::For(looped);
     code.insert_before(node);
@@ -146,10 +135,7 @@ fn team(code: &mut Builder<'_>) -> ValueId {
     let (mut team, one) = (code.constant(0), code.constant(1));
     for (var, range) in code.kernel.grid.clone().into_iter().zip(code.kernel.signature.grid.clone())
     {
-        let start = match var {
-            LoopVar::Range(index) => index,
-            LoopVar::Tiles(axis) => code.scalar(Op::Bound(axis, AxisBound::Start), DType::I64),
-        };
+        let start = code.start(var);
         let (lo, hi, step) = (code.expr(&range.lo), code.expr(&range.hi), step(code, var));
         let end = code.map(MapOp::Sub, hi, one);
         let [own, last] = [start, end].map(|position| {
@@ -193,7 +179,6 @@ fn add_parts(
         body.yields.push(inner.map(MapOp::Add, total, term));
     }
     body.nodes = inner.nodes;
-    let (var, unroll) = (LoopVar::Range(index), Unroll::No);
     let types = partials.iter().map(|(_, ty)| ty.clone());
-    code.node(Op::For(Loop { var, lo, hi: count, inits, body, unroll }), types)
+    code.node(Op::For(Loop::new(LoopVar::Range(index), lo, count, inits, body)), types)
 }

@@ -3,8 +3,10 @@
 
 use tilewright_ir::{Kernel, Loop, NodeId, Op};
 
-use super::Obstacle;
 use crate::schedule::Chain;
+
+/// Why a loop cannot be split, and a fix.
+pub(super) type Obstacle = (String, &'static str);
 
 /// Checks the last loop of `nest`, and that those around it only hand its sums on.
 pub(super) fn check(kernel: &Kernel, nest: &[NodeId]) -> Result<(), Obstacle> {

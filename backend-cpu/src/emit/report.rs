@@ -1,4 +1,4 @@
-//! What the emitter chooses for a kernel, for the cost model.
+//! Tells the cost model what the emitter would choose for a kernel, without writing any code.
 
 use tilewright_ir::{AxisId, MapOp, NodeId, ValueId};
 use tilewright_schedule::Scheduled;

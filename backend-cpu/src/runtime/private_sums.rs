@@ -1,18 +1,19 @@
-//! A block's own sums for a `scatter_add`, so that threads do not fight over a few elements.
+//! Privatisation of a `scatter_add`: a block sums into a copy of its own and adds that to the tensor
+//! once, so that threads do not fight over a few elements.
 
 use super::Tensor;
-use crate::TALLY_ELEMENTS;
+use crate::MOST_PRIVATE_SUMS;
 use crate::scalar::{self, Number};
 
 /// Collects one tile's additions to a tensor.
 #[derive(Debug)]
-pub struct Tally<T, const D: usize> {
+pub struct PrivateSums<T, const D: usize> {
     tensor: Tensor<T, D>,
     /// A dense tensor of the same shape, if there are enough additions to pay for one.
     sums: Option<Tensor<T, D>>,
 }
 
-impl<T: Number, const D: usize> Tally<T, D> {
+impl<T: Number, const D: usize> PrivateSums<T, D> {
     /// What adding leaves unchanged. For floats that is `-0.0`.
     fn nothing() -> T {
         scalar::cast(-0.0f32)
@@ -21,11 +22,11 @@ impl<T: Number, const D: usize> Tally<T, D> {
     /// Prepares for `additions` calls of [`scatter_add`](Self::scatter_add).
     ///
     /// # Safety
-    /// `spare` has room for `TALLY_ELEMENTS`, for this tally alone.
+    /// `spare` has room for `MOST_PRIVATE_SUMS`, for these sums alone.
     #[inline(always)]
     pub unsafe fn new(tensor: Tensor<T, D>, additions: usize, spare: *mut T) -> Self {
         let elements = tensor.elements();
-        let sums = (elements <= TALLY_ELEMENTS.min(additions / 2)).then(|| {
+        let sums = (elements <= MOST_PRIVATE_SUMS.min(additions / 2)).then(|| {
             // SAFETY: the caller's promise.
             unsafe { std::slice::from_raw_parts_mut(spare, elements) }.fill(Self::nothing());
             tensor.dense_at(spare)

@@ -1,0 +1,39 @@
+//! The axes of a copy, and the copy that works for any strides: an element at a time.
+
+/// One axis of a copy: its length, and its stride in elements on either side.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Run {
+    pub len: usize,
+    pub from: isize,
+    pub to: isize,
+}
+
+/// Copies one element at a time.
+///
+/// # Safety
+/// As for [`copy`](super::copy::copy).
+pub(super) unsafe fn elements<T: Copy>(from: *const T, to: *mut T, rows: Run, columns: Run) {
+    // SAFETY: the caller's promise. The compiler vectorises a copy with a small constant stride.
+    unsafe {
+        match (columns.from, columns.to) {
+            (2, 1) => each_element(from, to, rows, Run { from: 2, to: 1, ..columns }),
+            (1, 2) => each_element(from, to, rows, Run { from: 1, to: 2, ..columns }),
+            _ => each_element(from, to, rows, columns),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`copy`](super::copy::copy).
+#[inline(always)]
+unsafe fn each_element<T: Copy>(from: *const T, to: *mut T, rows: Run, columns: Run) {
+    for row in 0..rows.len as isize {
+        for column in 0..columns.len as isize {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let element = from.offset(row * rows.from + column * columns.from).read();
+                to.offset(row * rows.to + column * columns.to).write(element);
+            }
+        }
+    }
+}
