@@ -1,4 +1,5 @@
-//! Where in memory the elements of an access lie.
+//! Works out where in memory the elements of an access lie, from a sample tile. The machines turn that
+//! into cache lines, sectors or DMA runs.
 
 use std::cell::Cell;
 

@@ -1,4 +1,5 @@
-//! What fusing a graph's launches into one gains.
+//! Predicts the time of a graph, both fused into one launch and as separate launches, by playing its
+//! pieces in order with the waits between them.
 
 use std::fmt;
 

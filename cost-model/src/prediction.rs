@@ -1,4 +1,5 @@
-//! From one block's time to a launch's.
+//! Predicts a launch's time from one block's. Each core works on as many blocks at once as it has room
+//! for, in waves, and those blocks fill one another's idle time. It also names the bottleneck.
 
 use tilewright_ir::{DType, Diagnostic, Launch, MapOp, NodeId, Op, Pos, Target};
 use tilewright_schedule::Scheduled;

@@ -1,4 +1,5 @@
-//! What a machine's description of a kernel is made of.
+//! The terms in which each kind of machine describes a kernel: how long every node keeps each engine
+//! busy, what it moves, and how many blocks fit a core. The timing is worked out from these alone.
 
 use std::ops::{AddAssign, Index, IndexMut};
 
@@ -173,6 +174,12 @@ pub struct Occupancy {
     pub registers: Option<u32>,
     /// On a chip with accumulator banks, those that a block sums in.
     pub banks: Option<u64>,
+}
+
+impl Occupancy {
+    pub(crate) fn new(blocks_per_core: u64, limit: &'static str, share: f64) -> Self {
+        Self { blocks_per_core, limit, share, threads: None, registers: None, banks: None }
+    }
 }
 
 /// Room that a block holds in its core's own memory, when it holds most.

@@ -1,4 +1,5 @@
-//! All that one `#[kernel]` says.
+//! All that one `#[kernel]` says: a kernel for each variant, and the schedules as written. The macro
+//! embeds it in the user's program as bytes, so that it can be scheduled for any target at run time.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! The operations of the IR.
+//! The operations of the tile IR. The comment on each is its definition, which every backend must follow.
 
 use nanoserde::{DeBin, SerBin};
 

@@ -1,4 +1,4 @@
-//! The IR as text.
+//! Prints the IR as text, for `explain`, `emit --as ir` and tests. Nothing parses it.
 
 use std::fmt::{self, Write};
 

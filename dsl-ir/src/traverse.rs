@@ -16,6 +16,11 @@ impl Kernel {
         found
     }
 
+    /// `node`, and then all that lies within it.
+    pub fn walk_from(&self, node: NodeId) -> Vec<NodeId> {
+        self.walk(&Region { nodes: vec![node], ..Region::default() })
+    }
+
     /// Every node of the body, in the order of [`walk`](Self::walk).
     pub fn live_nodes(&self) -> impl Iterator<Item = &Node> {
         self.walk(&self.body).into_iter().map(|node| &self.nodes[node])
@@ -71,16 +76,30 @@ impl Kernel {
 
     /// Edits the node list of every region, inner regions first.
     pub fn rewrite_regions(&mut self, edit: &mut impl FnMut(&mut Self, &mut Region)) {
-        for node in self.walk(&self.body).into_iter().rev() {
+        self.body.nodes.clone().into_iter().rev().for_each(|node| self.rewrite_within(node, edit));
+        let mut body = std::mem::take(&mut self.body);
+        edit(self, &mut body);
+        self.body = body;
+    }
+
+    /// As [`rewrite_regions`](Self::rewrite_regions), for the regions within `outer`.
+    pub fn rewrite_within(&mut self, outer: NodeId, edit: &mut impl FnMut(&mut Self, &mut Region)) {
+        for node in self.walk_from(outer).into_iter().rev() {
             for place in 0..self.nodes[node].op.regions().len() {
                 let mut region = std::mem::take(self.nodes[node].op.regions_mut()[place]);
                 edit(self, &mut region);
                 *self.nodes[node].op.regions_mut()[place] = region;
             }
         }
-        let mut body = std::mem::take(&mut self.body);
-        edit(self, &mut body);
-        self.body = body;
+    }
+
+    /// Puts `nodes` in the place of `old`, which lies directly in `parent`, or else in the body.
+    pub fn splice(&mut self, parent: Option<NodeId>, old: NodeId, nodes: &[NodeId]) {
+        for region in parent.map_or(vec![&mut self.body], |it| self.nodes[it].op.regions_mut()) {
+            if let Some(place) = region.nodes.iter().position(|&node| node == old) {
+                region.nodes.splice(place..=place, nodes.iter().copied());
+            }
+        }
     }
 
     /// Makes all that lies in `region` use `new` in place of `old`. Its own yields stay.

@@ -239,11 +239,11 @@ impl<'a> Verifier<'a> {
             }
             Op::Map(op, operands) => self.map(*op, operands, declared()?.dtype)?,
             Op::Reduce { op, axis, value } => {
-                let ty = self.folded(*value, *axis, *op == ReduceOp::Sum)?;
+                let ty = self.reduced(*value, *axis, *op == ReduceOp::Sum)?;
                 let dtype = if op.gives_position() { DType::I64 } else { ty.dtype };
                 Type::new(dtype, ty.axes.iter().copied().filter(|kept| kept != axis))
             }
-            Op::Scan { axis, value } => self.folded(*value, *axis, true)?.clone(),
+            Op::Scan { axis, value } => self.reduced(*value, *axis, true)?.clone(),
             Op::Dot { left, right, axis, acc } => self.dot(*left, *right, *axis, *acc)?,
             Op::Load { access, fill } => self.access(access, *fill)?,
             Op::Staged(buffer) => kernel.buffers[*buffer].ty.clone(),
@@ -298,7 +298,7 @@ impl<'a> Verifier<'a> {
         Ok(Type::new(dtype, self.kernel.axes_of(operands)))
     }
 
-    fn folded(&self, value: ValueId, axis: AxisId, sums: bool) -> Checked<&'a Type> {
+    fn reduced(&self, value: ValueId, axis: AxisId, sums: bool) -> Checked<&'a Type> {
         let ty = self.kernel.ty(value);
         require(ty.has(axis), "a tile lacks the axis that is folded")?;
         let too_narrow = ty.dtype.is_half() || ty.dtype == DType::Bool;
@@ -313,8 +313,8 @@ impl<'a> Verifier<'a> {
         axis: AxisId,
         acc: Option<ValueId>,
     ) -> Checked<Type> {
-        let dtype = self.folded(left, axis, false)?.dtype;
-        require(self.folded(right, axis, false)?.dtype == dtype, "a dot mixes element types")?;
+        let dtype = self.reduced(left, axis, false)?.dtype;
+        require(self.reduced(right, axis, false)?.dtype == dtype, "a dot mixes element types")?;
         let axes = self.kernel.axes_of(&[left, right]).into_iter().filter(|&kept| kept != axis);
         let ty = Type::new(dtype.dot_result().ok_or("a dot has the wrong element type")?, axes);
         acc.into_iter().try_for_each(|acc| self.has_type(acc, &ty))?;

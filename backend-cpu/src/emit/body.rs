@@ -1,4 +1,5 @@
-//! A block's statements, one node at a time: its scalars, and the tiles that are put in memory.
+//! Writes a block's statements, one node at a time. A scalar becomes a variable, and a tile that lies in
+//! memory becomes a pass or a call of the runtime. A fused tile is written later, where it is used.
 
 use tilewright_ir::{
     Access, AxisBound, AxisId, DType, Id, LoopVar, MapOp, Node, NodeId, Op, PrintPiece, ValueId,

@@ -1,4 +1,5 @@
-//! Loops and branches, and the values that they carry.
+//! Writes loops and branches. A scalar that one carries becomes a `mut` variable, and a tile gets a buffer
+//! that each iteration updates, in place where it can.
 
 use tilewright_ir::{Id, Loop, LoopVar, NodeId, Op, Region, Unroll, ValueId};
 

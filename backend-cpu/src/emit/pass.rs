@@ -1,4 +1,6 @@
-//! One fused loop nest: outer loops, a vector loop, and within that perhaps a reduction's loop.
+//! Writes one pass, which is a fused loop nest: outer loops, a loop over vectors, and within that perhaps
+//! a reduction's loop. Each tile is computed in the outermost loop that has all of its axes, and the
+//! results go to *sinks*: a tile in memory, a reduction, a scan or a scatter.
 
 use std::collections::{BTreeMap, HashMap};
 

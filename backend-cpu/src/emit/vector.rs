@@ -1,4 +1,5 @@
-//! Expressions for elementwise operations, on scalars and on vectors.
+//! Writes expressions for elementwise operations and reductions, on scalars and on vectors. Floats of
+//! up to 32 bits use the runtime's registers. Other types use arrays, which the compiler vectorises.
 
 use tilewright_ir::{DType, Kernel, MapOp, Op, ReduceOp, ValueId};
 

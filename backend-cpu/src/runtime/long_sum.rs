@@ -1,4 +1,4 @@
-//! The totals that keep long `f32` sums from drifting.
+//! The totals that keep long `f32` sums from drifting. The schedule crate's `sums` explains the method.
 
 use super::Tile;
 use super::isa::Floats;

@@ -1,4 +1,5 @@
-//! The CPU runtime: runs the blocks of generated code, and supplies what that code calls.
+//! The CPU runtime. Generated code implements [`Program`], and [`Code`] compiles that for each instruction
+//! set and shares its blocks among threads. The rest is what generated code calls.
 
 mod cache;
 mod copy;

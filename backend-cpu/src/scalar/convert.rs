@@ -1,4 +1,5 @@
-//! The common ground of all casts.
+//! Casts between scalar types. Each goes through one wide type that holds the value exactly, so that it
+//! rounds only once.
 
 /// Any scalar's value, unrounded. Once inlined, a cast through it is one conversion.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! Floats, and their maths functions.
+//! The scalar operations on floats, with their maths functions. Halves compute in `f32` and round once.
 
 use half::{bf16, f16};
 use tilewright_ir::DType;

@@ -1,4 +1,4 @@
-//! Integers and `bool`.
+//! The scalar operations on integers and `bool`. All of them are total: they wrap, and never panic.
 
 use tilewright_ir::DType;
 

@@ -2,12 +2,14 @@
 //! are, and which cache each tile stays in.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use tilewright_cpu::emit::{ELEMENTS_IN_A_TILE, Vectors};
 use tilewright_cpu::runtime::InstructionSet;
 use tilewright_ir::{
-    Access, Arena, AxisId, DType, Kernel, Launch, LoopVar, MapOp, NodeId, Op, Target, ValueId,
+    Access, Arena, AxisId, DType, Kernel, Launch, LoopVar, MapOp, NodeId, Op, ParamId, Target,
+    ValueId,
 };
 use tilewright_schedule::Scheduled;
 
@@ -47,7 +49,8 @@ pub fn fit_blocks<'a>(scheduled: &'a Scheduled, launch: &Launch<'_>) -> Cow<'a, 
     };
     open.iter().for_each(|&axis| kernel.axes[axis].size = Some(len(kernel, axis) as u32));
     let accesses: Vec<Access> = kernel.ops().filter_map(Op::access).cloned().collect();
-    for access in accesses.iter().filter(|_| scheduled.kernel.dots().is_empty()) {
+    let has_dots = !kernel.dots().is_empty();
+    for access in accesses.iter().filter(|_| !has_dots) {
         let axes = kernel.axes_of(&access.index);
         let is_across = |&&axis: &&AxisId| {
             axes.contains(&axis)
@@ -82,6 +85,8 @@ struct Pricer<'a> {
     runs: &'a Runs<'a>,
     vectors: Vectors<'a>,
     formulas: Arena<ValueId, bool>,
+    dot_operands: HashSet<ValueId>,
+    read_tensors: HashSet<ParamId>,
     /// The bytes of a vector.
     width: f64,
     /// The bytes of one run of each access that miss the core's cache, and the shared one.
@@ -107,6 +112,8 @@ pub fn describe(scheduled: &Scheduled, runs: &Runs<'_>, reuse: &Reuse<'_>) -> De
         runs,
         vectors: Vectors::new(scheduled),
         formulas: kernel.formulas(),
+        dot_operands: kernel.dots().iter().flat_map(|(dot, _)| dot.operands()).collect(),
+        read_tensors: kernel.reads().map(|read| read.tensor).collect(),
         width: lanes / PORTS * 4.0,
         misses: [reuse.misses(capacity, 1.0), reuse.misses(shared, cores)],
         capacity,
@@ -130,25 +137,10 @@ pub fn describe(scheduled: &Scheduled, runs: &Runs<'_>, reuse: &Reuse<'_>) -> De
     });
     let held = kernel.lifetimes().totals(&sizes.collect());
     let held = held.iter().map(|(_, bytes)| *bytes).max().unwrap_or(0);
-    Description {
-        cores,
-        occupancy: Occupancy {
-            blocks_per_core: 1,
-            limit: "cores",
-            share: 1.0,
-            threads: None,
-            registers: None,
-            banks: None,
-        },
-        allocations: buffers_within(
-            scheduled,
-            scheduled.buffer_bytes().saturating_add(held),
-            "tiles",
-        ),
-        works,
-        start,
-        overlaps_blocks: false,
-    }
+    let held = scheduled.buffer_bytes().saturating_add(held);
+    let (occupancy, allocations) =
+        (Occupancy::new(1, "cores", 1.0), buffers_within(scheduled, held, "tiles"));
+    Description { cores, occupancy, allocations, works, start, overlaps_blocks: false }
 }
 
 fn compute(work: &mut Work, cycles: f64) {
@@ -209,12 +201,8 @@ impl Pricer<'_> {
                 let ty = kernel.ty(value);
                 let is_across_lanes = self.vectors.along(&ty.axes) == Some(axis);
                 let is_scan = matches!(node.op, Op::Scan { .. });
-                self.pass(
-                    &mut work,
-                    &ty.axes,
-                    ty.dtype,
-                    if is_scan && is_across_lanes { 16.0 } else { 2.0 },
-                );
+                let instructions = if is_scan && is_across_lanes { 16.0 } else { 2.0 };
+                self.pass(&mut work, &ty.axes, ty.dtype, instructions);
                 if is_across_lanes {
                     compute(&mut work, self.rows_and_vectors(&ty.axes, ty.dtype).0 * ROW_CYCLES);
                 }
@@ -269,11 +257,8 @@ impl Pricer<'_> {
         let strips = (rows / sweep.piece.0 as f64).ceil();
         let left_stays = rows * depth * sum_bytes <= FIRST_LEVEL / 2.0;
         let panel = room * (sweep.piece.1 as f64 / vectors).min(1.0);
-        self.reread(
-            work,
-            batch * (strips - 1.0).max(0.0) * depth * columns * sum_bytes,
-            if left_stays { panel } else { room },
-        );
+        let again = batch * (strips - 1.0).max(0.0) * depth * columns * sum_bytes;
+        self.reread(work, again, if left_stays { panel } else { room });
         self.reread(work, 2.0 * self.bytes(result), self.bytes(result) + room);
     }
 
@@ -282,10 +267,8 @@ impl Pricer<'_> {
             (self.kernel, &self.kernel.nodes[id].op, self.scheduled.target.chip());
         let (axes, dtype) = (kernel.axes_of(&access.index), self.runs.tensor(access).dtype);
         let (shape, elements) = (self.runs.shape(access, LINE), self.runs.elements(&axes));
-        let feeds_dot = kernel.nodes[id].results.first().is_some_and(|value| {
-            kernel.dots().iter().any(|(dot, _)| dot.operands().contains(value))
-        });
-        let is_packed = matches!(op, Op::Stage { .. }) && !kernel.dots().is_empty();
+        let feeds_dot = kernel.nodes[id].results.iter().any(|it| self.dot_operands.contains(it));
+        let is_packed = matches!(op, Op::Stage { .. }) && !self.dot_operands.is_empty();
         if !kernel.is_regular(access) && kernel.contiguous_axis(access).is_none() {
             compute(work, elements * GATHERED);
         } else if !feeds_dot
@@ -299,7 +282,7 @@ impl Pricer<'_> {
         }
         let writes = matches!(op, Op::Write { .. });
         let is_streamed = writes && self.scheduled.choices.streamed.contains(&access.tensor);
-        let is_read_too = kernel.reads().any(|read| read.tensor == access.tensor);
+        let is_read_too = self.read_tensors.contains(&access.tensor);
         // A store first reads its line, unless it goes past the cache.
         let trips = if writes && !is_streamed && !is_read_too { 2.0 } else { 1.0 };
         let lines = shape.rounded_to(LINE) * self.runs.inside[id];

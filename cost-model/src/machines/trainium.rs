@@ -74,12 +74,8 @@ pub fn describe(scheduled: &Scheduled, runs: &Runs<'_>) -> Description {
     Description {
         cores: chip.cores as f64,
         occupancy: Occupancy {
-            blocks_per_core,
-            limit,
-            share,
-            threads: None,
-            registers: None,
             banks: Some(banks),
+            ..Occupancy::new(blocks_per_core, limit, share)
         },
         allocations: allocations.collect(),
         works,
@@ -172,20 +168,10 @@ impl Pricer<'_> {
                 either
                     .extend(self.map(&mut work, op, operands, node.results[0]).map(|it| (id, it)));
             }
-            Op::Reduce { op, axis, value } => {
-                let passes = if op.gives_position() { 2.0 } else { 1.0 };
-                self.fold(
-                    &mut work,
-                    &self.kernel.ty(value).axes,
-                    self.across[value],
-                    axis,
-                    passes,
-                    self.kernel.ty(value).dtype,
-                );
-            }
-            Op::Scan { axis, value } => {
-                let ty = self.kernel.ty(value);
-                self.fold(&mut work, &ty.axes, self.across[value], axis, 2.0, ty.dtype);
+            Op::Reduce { axis, value, .. } | Op::Scan { axis, value } => {
+                let is_plain = matches!(node.op, Op::Reduce { op, .. } if !op.gives_position());
+                let (ty, passes) = (self.kernel.ty(value), if is_plain { 1.0 } else { 2.0 });
+                self.reduce(&mut work, &ty.axes, self.across[value], axis, passes, ty.dtype);
             }
             Op::Dot { .. } if self.scheduled.is_on_matrix_engine(&node.op) => {
                 self.dot(&mut work, id)
@@ -194,7 +180,7 @@ impl Pricer<'_> {
                 let (axes, dtype) =
                     (self.kernel.axes_of(&[left, right]), self.kernel.ty(node.results[0]).dtype);
                 self.vector(&mut work, self.spread(&axes, self.accessed[id]), 2.0, dtype);
-                self.fold(&mut work, &axes, self.accessed[id], axis, 1.0, dtype);
+                self.reduce(&mut work, &axes, self.accessed[id], axis, 1.0, dtype);
             }
             Op::Load { .. } | Op::Stage { .. } | Op::Write { .. } => self.copy(&mut work, id),
             _ => {}
@@ -243,21 +229,13 @@ impl Pricer<'_> {
         }
         work.busy[Engine::Vector] += on(Engine::Vector);
         // The scalar engine computes `f(x * scale + bias)`.
-        let is_affine = matches!(
-            op,
-            MapOp::Add
-                | MapOp::Sub
-                | MapOp::Mul
-                | MapOp::MulAdd
-                | MapOp::Neg
-                | MapOp::Abs
-                | MapOp::Cast
-        );
+        use MapOp::{Abs, Add, Cast, Mul, MulAdd, Neg, Sub};
+        let is_affine = matches!(op, Add | Sub | Mul | MulAdd | Neg | Abs | Cast);
         ((is_affine || is_scaling) && inputs <= 1.0).then(|| on(Engine::Scalar))
     }
 
-    /// Lanes cannot combine, so to fold across the partitions their results are transposed.
-    fn fold(
+    /// Lanes cannot combine, so to reduce across the partitions their results are transposed.
+    fn reduce(
         &self,
         work: &mut Work,
         axes: &[AxisId],
@@ -278,15 +256,10 @@ impl Pricer<'_> {
         let Op::Dot { left, right, axis, acc } = node.op else { return };
         let (result, dtype) = (node.results[0], kernel.ty(left).dtype);
         let sums = self.spread_of(result);
-        let shared = kernel
-            .ty(result)
-            .axes
-            .iter()
-            .filter(|&&it| kernel.ty(left).has(it) && kernel.ty(right).has(it));
-        let batch: f64 = shared.map(|&axis| self.runs.lens[axis]).product();
-        let (rows, columns) = match self.across[result]
-            .filter(|&it| kernel.ty(left).has(it) && kernel.ty(right).has(it))
-        {
+        let is_shared = |axis: &AxisId| kernel.ty(left).has(*axis) && kernel.ty(right).has(*axis);
+        let shared = kernel.ty(result).axes.iter().copied().filter(is_shared);
+        let batch: f64 = shared.map(|axis| self.runs.lens[axis]).product();
+        let (rows, columns) = match self.across[result].filter(is_shared) {
             Some(_) => (1.0, sums.along),
             None => (sums.folds, sums.along / batch.max(1.0)),
         };

@@ -13,11 +13,13 @@ use crate::steps::motion::{move_before, needed_by};
 /// Whether it changed anything. It leaves copies for simplification to remove.
 pub(crate) fn promote_sums(kernel: &mut Kernel) -> bool {
     let loops = Vec::from_iter(kernel.loops().into_iter().map(|(node, _)| node));
-    let mut has_changed = false;
+    let (nesting, mut has_changed) = (kernel.nesting(), false);
     // Outer loops come first, so each sum leaves as many as it can.
     for looped in loops {
         let inside = kernel.walk(&kernel.loop_at(looped).body);
-        inside.iter().for_each(|&write| has_changed |= promote(kernel, write, looped, &inside));
+        for &write in &inside {
+            has_changed |= promote(kernel, write, nesting.parent(looped), looped, &inside);
+        }
     }
     has_changed
 }
@@ -27,13 +29,14 @@ pub(crate) fn promote_sums(kernel: &mut Kernel) -> bool {
 pub(crate) fn promote(
     kernel: &mut Kernel,
     write: NodeId,
+    parent: Option<NodeId>,
     looped: NodeId,
     inside: &[NodeId],
 ) -> bool {
     let Some(sum) = Sum::at(kernel, write, inside) else { return false };
     let Ok(needed) = needed_by(kernel, &[], &sum.access.index, looped) else { return false };
-    move_before(kernel, &needed, looped);
-    sum.carry(kernel, looped);
+    move_before(kernel, &needed, parent, looped);
+    sum.carry(kernel, parent, looped);
     true
 }
 
@@ -77,7 +80,7 @@ impl Sum {
         Some(Self { write, access: access.clone(), ty, members, is_scattered })
     }
 
-    fn carry(&self, kernel: &mut Kernel, looped: NodeId) {
+    fn carry(&self, kernel: &mut Kernel, parent: Option<NodeId>, looped: NodeId) {
         let (pos, access) = (kernel.nodes[self.write].pos, self.access.clone());
         let mut code = Builder::new(kernel, pos);
         let first = if self.is_scattered {
@@ -88,7 +91,7 @@ impl Sum {
             let sum = code.tile(Op::Load { access: access.clone(), fill }, self.ty.clone());
             vec![sum, code.scalar(Op::Const(Literal::Bool(false)), DType::Bool)]
         };
-        code.insert_before(looped);
+        code.insert_before(parent, looped);
 
         let last = self.through(kernel, looped, &first);
         let mode = if self.is_scattered { WriteMode::ScatterAdd } else { WriteMode::Store };
@@ -98,11 +101,7 @@ impl Sum {
             write =
                 kernel.add_node(Op::If { condition, then, otherwise: Region::default() }, [], pos);
         }
-        kernel.rewrite_regions(&mut |_, region| {
-            if let Some(place) = region.nodes.iter().position(|&node| node == looped) {
-                region.nodes.insert(place + 1, write);
-            }
-        });
+        kernel.splice(parent, looped, &[looped, write]);
     }
 
     /// Makes a loop or an `if` hand on the `state`, and gives what that is afterwards.
@@ -139,10 +138,7 @@ impl Sum {
     /// Takes the `state` past `node`. A member becomes an operation on it.
     fn step(&self, kernel: &mut Kernel, node: NodeId, state: &mut Vec<ValueId>) {
         if !self.members.contains(&node) {
-            let mut inner =
-                kernel.nodes[node].op.regions().into_iter().flat_map(|it| kernel.walk(it));
-            if inner.any(|it| self.members.contains(&it)) {
-                drop(inner);
+            if kernel.walk_from(node).iter().any(|it| self.members.contains(it)) {
                 *state = self.through(kernel, node, state);
             }
             return;

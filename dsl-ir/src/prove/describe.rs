@@ -207,30 +207,23 @@ impl<'a> Describer<'a> {
             return Some(LoopVar::Tiles(*axis));
         }
         let var = LoopVar::Range(value);
-        let is_var = self.kernel.op_of(value).is_none()
-            && (self.kernel.grid.contains(&var)
-                || self.kernel.ops().any(|op| matches!(op, Op::For(looped) if looped.var == var)));
-        is_var.then_some(var)
+        (self.kernel.grid.contains(&var) || self.kernel.binder(var).is_some()).then_some(var)
     }
 
     /// The range of `var` as text, and its end if a launch can evaluate that.
     fn range_of(&self, var: LoopVar) -> (String, Option<String>) {
         let signature = &self.kernel.signature;
         if let Some(place) = self.kernel.grid.iter().position(|&own| own == var) {
-            let (lo, hi) = (&signature.grid[place].lo, &signature.grid[place].hi);
-            return (
-                format!("{}..{}", signature.show(lo), signature.show(hi)),
-                Some(signature.show(hi)),
-            );
+            let [lo, hi] =
+                [&signature.grid[place].lo, &signature.grid[place].hi].map(|it| signature.show(it));
+            return (format!("{lo}..{hi}"), Some(hi));
         }
-        let range = self.kernel.ops().find_map(|op| match op {
-            Op::For(looped) if looped.var == var => Some((self.show(looped.lo), looped.hi)),
-            Op::Whole { axis, len } if LoopVar::Tiles(*axis) == var => Some(("0".to_owned(), *len)),
-            _ => None,
-        });
-        range.map_or_else(Default::default, |(lo, hi)| {
-            (format!("{lo}..{}", self.show(hi)), self.at_launch(hi))
-        })
+        let (lo, hi) = match self.kernel.binder(var) {
+            Some(Op::For(looped)) => (self.show(looped.lo), looped.hi),
+            Some(Op::Whole { len, .. }) => ("0".to_owned(), *len),
+            _ => return Default::default(),
+        };
+        (format!("{lo}..{}", self.show(hi)), self.at_launch(hi))
     }
 
     /// `value` as `requires` would spell it, if it can.

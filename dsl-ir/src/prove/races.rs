@@ -1,4 +1,5 @@
-//! That blocks write disjoint elements, and do not read what another block writes.
+//! Checks that blocks write disjoint elements, and do not read what another block writes. It goes by the
+//! form of each index alone, and needs no arithmetic.
 
 use super::describe::Describer;
 use crate::{Access, Diagnostic, Kernel, LoopVar, Op, ParamId, Pos, WriteMode};

@@ -1,4 +1,6 @@
-//! One `dot` of two tiles, as a sweep of register tiles over its result.
+//! Multiplies two tiles, much as a BLAS does: the result is covered with *register tiles*, each small
+//! enough that its sums stay in registers while `micro` runs along the contracted axis. The right operand
+//! is first packed into `panels`, or read `in_place` if it is used too seldom to pay for that.
 
 mod factor;
 mod in_place;

@@ -77,7 +77,7 @@ macro_rules! operators {
         impl $trait for $type {
             type Output = Self;
             #[cfg_attr(target_arch = "x86_64", inline(never))]
-#[cfg_attr(not(target_arch = "x86_64"), inline)]
+            #[cfg_attr(not(target_arch = "x86_64"), inline)]
             fn $method(self, other: Self) -> Self {
                 Self::each(|lane| {
                     let ($a, $b) = (self.0[lane], other.0[lane]);
@@ -162,7 +162,7 @@ impl<T: Number, const N: usize> Register for Array<T, N> {
 macro_rules! by_lane {
     ($(fn $name:ident($self:ident $(, $operand:ident: $type:ty)*) -> $result:ty = |$lane:ident| $body:expr;)*) => {$(
         #[cfg_attr(target_arch = "x86_64", inline(never))]
-#[cfg_attr(not(target_arch = "x86_64"), inline)]
+        #[cfg_attr(not(target_arch = "x86_64"), inline)]
         fn $name($self $(, $operand: $type)*) -> $result {
             Array::each(|$lane| $body)
         }

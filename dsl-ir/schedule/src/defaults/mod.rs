@@ -1,4 +1,6 @@
-//! What a kernel gets where its author says nothing. A default is an ordinary schedule.
+//! Chooses what a kernel gets where its author says nothing. A default is an ordinary schedule, made of
+//! steps from the menu, so it passes the same checks. Each kind of machine offers a few schedules, and
+//! sizes for the axes that no step sizes, with the best first.
 
 mod calls;
 mod cpu;

@@ -10,6 +10,8 @@ use tilewright_ir::{
     Access, Arena, BufferId, Kernel, Loop, LoopVar, NodeId, Op, ParamId, Region, ValueId, WriteMode,
 };
 
+use crate::steps::Builder;
+
 /// Adds the barriers that `kernel` needs. With a `producer`, pipelines guard their own buffers and
 /// order nothing else.
 pub(super) fn place_barriers(kernel: &mut Kernel, producer: bool) {
@@ -23,12 +25,9 @@ pub(super) fn place_barriers(kernel: &mut Kernel, producer: bool) {
     };
     placer.region(&kernel.body, &mut Vec::new());
     let before = placer.before;
-    kernel.rewrite_regions(&mut |kernel, region| {
-        for node in std::mem::take(&mut region.nodes) {
-            if before.contains(&node) {
-                region.nodes.push(kernel.add_node(Op::Barrier, [], kernel.nodes[node].pos));
-            }
-            region.nodes.push(node);
+    Builder::before_each(kernel, |code, node| {
+        if before.contains(&node) {
+            code.node(Op::Barrier, []);
         }
     });
 }

@@ -1,4 +1,5 @@
-//! Which schedules apply to a variant on a target.
+//! Chooses the schedules that apply to a variant on a target. Those written for the nearest target come
+//! first and the defaults last, and a launch takes the first whose guards hold.
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,4 @@
-//! The schedule in plain English.
+//! Writes the plan, which says in plain English what each of a kernel's schedules does on a target.
 
 use std::fmt;
 

@@ -5,26 +5,21 @@
 
 use tilewright_ir::{DType, Kernel, Literal, MapOp, Op, ReduceOp, ValueId};
 
+use crate::steps::Builder;
+
 /// How deep into a constant's arithmetic the search goes.
 const DEPTH: u32 = 6;
 
 pub(super) fn fold_scales(kernel: &mut Kernel) {
-    kernel.rewrite_regions(&mut |kernel, region| {
-        for node in std::mem::take(&mut region.nodes) {
-            if let Op::Reduce { op: op @ (ReduceOp::Max | ReduceOp::Min), axis, value } =
-                kernel.nodes[node].op
-                && let Some((tile, scale)) = kernel.scaled_tile(value)
-                && estimate(kernel, scale, DEPTH)
-                    .is_some_and(|scale| scale.is_normal() && scale > 0.0)
-            {
-                let (ty, pos) =
-                    (kernel.ty(kernel.nodes[node].results[0]).clone(), kernel.nodes[node].pos);
-                let unscaled = kernel.add_node(Op::Reduce { op, axis, value: tile }, [ty], pos);
-                kernel.nodes[node].op =
-                    Op::Map(MapOp::Mul, vec![kernel.nodes[unscaled].results[0], scale]);
-                region.nodes.push(unscaled);
-            }
-            region.nodes.push(node);
+    Builder::before_each(kernel, |code, id| {
+        let (kernel, node) = (&*code.kernel, &code.kernel.nodes[id]);
+        if let Op::Reduce { op: op @ (ReduceOp::Max | ReduceOp::Min), axis, value } = node.op
+            && let Some((tile, scale)) = kernel.scaled_tile(value)
+            && estimate(kernel, scale, DEPTH).is_some_and(|it| it.is_normal() && it > 0.0)
+        {
+            let ty = kernel.ty(node.results[0]).clone();
+            let unscaled = code.tile(Op::Reduce { op, axis, value: tile }, ty);
+            code.kernel.nodes[id].op = Op::Map(MapOp::Mul, vec![unscaled, scale]);
         }
     });
 }

@@ -88,7 +88,7 @@ impl Step {
             "there is nothing to {}: no tile of `{}` is loaded and used",
             self.name, arg.name
         );
-        Err(Diagnostic::new(arg.pos, message).help(format!("remove `{}` from this step", arg.name)))
+        Err(unwanted(arg, message))
     }
 }
 
@@ -152,4 +152,9 @@ pub(super) fn named(call: &StepCall) -> String {
 /// The numbers in `call`, each with its name, for a sentence.
 pub(super) fn counted(call: &StepCall) -> String {
     words::list(call.args.iter().map(|arg| format!("{} of `{}`", arg.value.unwrap_or(0), arg.name)))
+}
+
+/// An error about `arg` whose fix is to leave it out.
+pub(super) fn unwanted(arg: &StepArg, message: String) -> Diagnostic {
+    Diagnostic::new(arg.pos, message).help(format!("remove `{}` from this step", arg.name))
 }

@@ -1,7 +1,8 @@
-//! Adds the nodes that a step puts around a loop.
+//! Builds the nodes that a rewrite adds to a kernel, and puts them in their place.
 
 use tilewright_ir::{
-    AxisBound, DType, Expr, Kernel, Literal, LoopVar, MapOp, NodeId, Op, Pos, Type, ValueId,
+    AxisBound, DType, Expr, Kernel, Literal, LoopVar, MapOp, NodeId, Op, Operands, Pos, Type,
+    ValueId,
 };
 
 /// Collects new nodes in order, all with one place in the source.
@@ -70,7 +71,7 @@ impl<'a> Builder<'a> {
             }
             Expr::Binary(op, ref left, ref right) => {
                 let (op, operands) = (op.map_op(), vec![self.expr(left), self.expr(right)]);
-                let compares = op.operands() == tilewright_ir::Operands::Compared;
+                let compares = op.operands() == Operands::Compared;
                 self.scalar(Op::Map(op, operands), if compares { DType::Bool } else { DType::I64 })
             }
         };
@@ -80,12 +81,22 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Puts the nodes just before `next`, in its region.
-    pub fn insert_before(self, next: NodeId) {
-        self.kernel.rewrite_regions(&mut |_, region| {
-            if let Some(place) = region.nodes.iter().position(|&node| node == next) {
-                region.nodes.splice(place..place, self.nodes.iter().copied());
+    /// Puts the nodes just before `next`, which lies directly in `parent`, or else in the body.
+    pub fn insert_before(mut self, parent: Option<NodeId>, next: NodeId) {
+        self.nodes.push(next);
+        self.kernel.splice(parent, next, &self.nodes);
+    }
+
+    /// Lets `edit` change each node of `kernel`, and puts what it builds just before that node.
+    pub fn before_each(kernel: &mut Kernel, mut edit: impl FnMut(&mut Builder<'_>, NodeId)) {
+        kernel.rewrite_regions(&mut |kernel, region| {
+            let mut code = Builder::new(kernel, Pos::default());
+            for &node in &region.nodes {
+                code.pos = code.kernel.nodes[node].pos;
+                edit(&mut code, node);
+                code.nodes.push(node);
             }
+            region.nodes = code.nodes;
         });
     }
 }

@@ -1,9 +1,9 @@
 //! `fast_math`: before, a float division divides; after, one by a value with fewer axes multiplies
 //! by its reciprocal, and backends may use approximate functions.
 
-use tilewright_ir::{DType, Diagnostic, Kernel, Literal, MapOp, Op, StepCall, Type};
+use tilewright_ir::{DType, Diagnostic, Kernel, Literal, MapOp, Op, StepCall};
 
-use super::{Candidates, Draft, EVERY_MACHINE, Step};
+use super::{Builder, Candidates, Draft, EVERY_MACHINE, Step};
 use crate::Scheduled;
 
 pub(super) static STEP: Step = Step {
@@ -40,26 +40,14 @@ fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
 
 /// The reciprocal of a half would lose too much, so those keep dividing.
 fn use_reciprocals(kernel: &mut Kernel) {
-    kernel.rewrite_regions(&mut |kernel, region| {
-        for node in std::mem::take(&mut region.nodes) {
-            if let Op::Map(MapOp::Div, operands) = &kernel.nodes[node].op {
-                let (dividend, divisor, pos) = (operands[0], operands[1], kernel.nodes[node].pos);
-                let ty = kernel.ty(divisor).clone();
-                let is_shared = ty != *kernel.ty(kernel.nodes[node].results[0]);
-                if is_shared && matches!(ty.dtype, DType::F32 | DType::F64) {
-                    let one = kernel.add_node(
-                        Op::Const(Literal::float(1.0)),
-                        [Type::scalar(ty.dtype)],
-                        pos,
-                    );
-                    let invert = Op::Map(MapOp::Div, vec![kernel.nodes[one].results[0], divisor]);
-                    let reciprocal = kernel.add_node(invert, [ty], pos);
-                    kernel.nodes[node].op =
-                        Op::Map(MapOp::Mul, vec![dividend, kernel.nodes[reciprocal].results[0]]);
-                    region.nodes.extend([one, reciprocal]);
-                }
-            }
-            region.nodes.push(node);
+    Builder::before_each(kernel, |code, id| {
+        let node = &code.kernel.nodes[id];
+        let Op::Map(MapOp::Div, operands) = &node.op else { return };
+        let (dividend, divisor, ty) = (operands[0], operands[1], code.kernel.ty(operands[1]));
+        if ty != code.kernel.ty(node.results[0]) && matches!(ty.dtype, DType::F32 | DType::F64) {
+            let one = code.scalar(Op::Const(Literal::float(1.0)), ty.dtype);
+            let reciprocal = code.map(MapOp::Div, one, divisor);
+            code.kernel.nodes[id].op = Op::Map(MapOp::Mul, vec![dividend, reciprocal]);
         }
     });
 }

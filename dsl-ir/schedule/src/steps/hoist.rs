@@ -51,12 +51,18 @@ fn hoist(kernel: &mut Kernel, tensor: ParamId, arg: &StepArg) -> Result<(), Diag
         Diagnostic::new(arg.pos, format!("there is nothing to hoist: no loop loads `{name}`"))
             .help(remove.clone());
     let mut has_moved = false;
+    // Moving a load leaves the loops where they are.
+    let nesting = kernel.nesting();
     for load in loads {
-        for around in kernel.nesting().ancestors(load) {
+        for around in nesting.ancestors(load) {
+            // It may have left with an earlier load, as its index.
+            if !kernel.walk_from(around).contains(&load) {
+                continue;
+            }
             let Op::For(looped) = &kernel.nodes[around].op else { continue };
             match needed_by(kernel, &[load], &[], around) {
                 Ok(needed) => {
-                    move_before(kernel, &needed, around);
+                    move_before(kernel, &needed, nesting.parent(around), around);
                     has_moved = true;
                     break;
                 }

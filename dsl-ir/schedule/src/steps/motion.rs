@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use tilewright_ir::{AxisId, AxisKind, Kernel, Literal, LoopVar, MapOp, NodeId, Op, ValueId};
+use tilewright_ir::{AxisId, AxisKind, Kernel, Literal, LoopVar, MapOp, NodeId, Op, Pos, ValueId};
 
 use super::builder::Builder;
 use super::inside::Inside;
@@ -72,9 +72,16 @@ pub(crate) fn needed_by(
     Ok(inside.nodes.iter().copied().filter(|node| needed.contains(node)).collect())
 }
 
-pub(crate) fn move_before(kernel: &mut Kernel, nodes: &[NodeId], looped: NodeId) {
-    kernel.rewrite_regions(&mut |_, region| region.nodes.retain(|node| !nodes.contains(node)));
-    let mut before = Builder::new(kernel, tilewright_ir::Pos::default());
+/// Moves `nodes` out of `looped`, which lies directly in `parent`.
+pub(crate) fn move_before(
+    kernel: &mut Kernel,
+    nodes: &[NodeId],
+    parent: Option<NodeId>,
+    looped: NodeId,
+) {
+    kernel
+        .rewrite_within(looped, &mut |_, region| region.nodes.retain(|node| !nodes.contains(node)));
+    let mut before = Builder::new(kernel, Pos::default());
     for &id in nodes {
         let mut op = before.kernel.nodes[id].op.clone();
         before.pos = before.kernel.nodes[id].pos;
@@ -98,5 +105,5 @@ pub(crate) fn move_before(kernel: &mut Kernel, nodes: &[NodeId], looped: NodeId)
         before.kernel.nodes[id].op = op;
         before.nodes.push(id);
     }
-    before.insert_before(looped);
+    before.insert_before(parent, looped);
 }

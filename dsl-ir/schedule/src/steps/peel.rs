@@ -37,9 +37,10 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
 fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     for arg in STEP.args(call)? {
         STEP.bare(arg)?;
+        let nesting = draft.kernel.nesting();
         // Inner loops first, so that the copy of an outer one has them peeled.
         for node in named_loops(draft.kernel, arg)?.into_iter().rev() {
-            peel(draft, node, arg)?;
+            peel(draft, nesting.parent(node), node, arg)?;
         }
         let nodes = draft.kernel.walk(&draft.kernel.body).len();
         if nodes > MAX_NODES {
@@ -71,7 +72,12 @@ struct Mask {
     below: bool,
 }
 
-fn peel(draft: &mut Draft<'_>, node: NodeId, arg: &StepArg) -> Result<(), Diagnostic> {
+fn peel(
+    draft: &mut Draft<'_>,
+    parent: Option<NodeId>,
+    node: NodeId,
+    arg: &StepArg,
+) -> Result<(), Diagnostic> {
     let (kernel, name) = (&mut *draft.kernel, &arg.name);
     let mut looped = kernel.loop_at(node).clone();
     let LoopVar::Tiles(axis) = looped.var else { unreachable!("a loop over tiles was named") };
@@ -88,9 +94,7 @@ fn peel(draft: &mut Draft<'_>, node: NodeId, arg: &StepArg) -> Result<(), Diagno
     if masks.is_empty() && is_even {
         let message =
             format!("there is nothing to peel: every tile of `{name}` has all {size} positions");
-        return Err(
-            Diagnostic::new(arg.pos, message).help(format!("remove `{name}` from this step"))
-        );
+        return Err(arguments::unwanted(arg, message));
     }
     let middle = before.end_of_interior(&looped, size, &masks);
     let Builder { kernel, nodes: mut added, .. } = before.code;
@@ -108,7 +112,7 @@ fn peel(draft: &mut Draft<'_>, node: NodeId, arg: &StepArg) -> Result<(), Diagno
     }
     (looped.lo, looped.inits) = (middle, kernel.nodes[interior].results.clone());
     kernel.nodes[node].op = Op::For(looped);
-    Builder { kernel, pos, nodes: added }.insert_before(node);
+    Builder { kernel, pos, nodes: added }.insert_before(parent, node);
     let copied = |(axis, count): &(AxisId, u32)| Some((*axes.get(axis)?, *count));
     let counts: Vec<_> = draft.choices.register_tile.iter().filter_map(copied).collect();
     draft.choices.register_tile.extend(counts);

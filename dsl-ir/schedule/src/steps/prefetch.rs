@@ -40,8 +40,7 @@ fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
                 "the next tile of `{}` cannot be foreseen: its index is not linear",
                 arg.name
             );
-            return Err(Diagnostic::new(arg.pos, message)
-                .help(format!("remove `{}` from this step", arg.name)));
+            return Err(arguments::unwanted(arg, message));
         }
         draft.choices.prefetched.push(tensor);
     }

@@ -6,7 +6,8 @@ use tilewright_ir::{
 };
 
 use super::{
-    Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments, is_load, show_tile,
+    Builder, Candidate, Candidates, Draft, EVERY_MACHINE, Scope, Step, arguments, is_load,
+    show_tile,
 };
 use crate::Scheduled;
 use crate::advice::smaller_tile;
@@ -38,8 +39,7 @@ fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
         if is_loaded_ahead(draft.kernel, tensor) {
             let message =
                 format!("`{}` cannot be staged: it gives an index of a pipelined copy", arg.name);
-            return Err(Diagnostic::new(arg.pos, message)
-                .help(format!("remove `{}` from this step", arg.name)));
+            return Err(arguments::unwanted(arg, message));
         }
         stage_loads(draft.kernel, tensor);
     }
@@ -54,18 +54,13 @@ fn is_loaded_ahead(kernel: &Kernel, tensor: ParamId) -> bool {
 }
 
 fn stage_loads(kernel: &mut Kernel, tensor: ParamId) {
-    kernel.rewrite_regions(&mut |kernel, region| {
-        for node in std::mem::take(&mut region.nodes) {
-            if let Op::Load { access, fill } = kernel.nodes[node].op.clone() {
-                let ty = kernel.ty(kernel.nodes[node].results[0]).clone();
-                if access.tensor == tensor && !ty.is_scalar() {
-                    let buffer = kernel.buffers.push(Buffer { tensor, ty, slots: 1 });
-                    let pos = kernel.nodes[node].pos;
-                    region.nodes.push(kernel.add_node(Op::Stage { buffer, access, fill }, [], pos));
-                    kernel.nodes[node].op = Op::Staged(buffer);
-                }
-            }
-            region.nodes.push(node);
+    Builder::before_each(kernel, |code, node| {
+        let Op::Load { access, fill } = code.kernel.nodes[node].op.clone() else { return };
+        let ty = code.kernel.ty(code.kernel.nodes[node].results[0]).clone();
+        if access.tensor == tensor && !ty.is_scalar() {
+            let buffer = code.kernel.buffers.push(Buffer { tensor, ty, slots: 1 });
+            code.node(Op::Stage { buffer, access, fill }, []);
+            code.kernel.nodes[node].op = Op::Staged(buffer);
         }
     });
 }

@@ -40,9 +40,7 @@ fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
             draft.choices.streamed.push(tensor);
             continue;
         };
-        return Err(
-            Diagnostic::new(arg.pos, message).help(format!("remove `{name}` from this step"))
-        );
+        return Err(arguments::unwanted(arg, message));
     }
     Ok(())
 }

@@ -72,9 +72,7 @@ fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
         let obstacle = |(_, access, fill)| obstacle(kernel, access, fill);
         if let Some(reason) = copies(kernel, arg).find_map(obstacle) {
             let message = format!("the copy engine cannot fetch `{name}`: {reason}");
-            return Err(
-                Diagnostic::new(arg.pos, message).help(format!("remove `{name}` from this step"))
-            );
+            return Err(arguments::unwanted(arg, message));
         }
         draft.gpu.tma.push(tensor);
     }

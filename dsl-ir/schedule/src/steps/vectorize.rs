@@ -3,7 +3,7 @@
 
 use tilewright_ir::{Diagnostic, Op, ParamId, StepArg, StepCall, WriteMode, words};
 
-use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step};
+use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments};
 use crate::{CHUNK, Scheduled};
 
 const BYTES: &str = "bytes";
@@ -75,8 +75,7 @@ fn check_tensor(
     let (kernel, name) = (&scheduled.kernel, &arg.name);
     let dtype = kernel.signature.params[tensor].dtype;
     let refuse = |reason: String| {
-        Diagnostic::new(arg.pos, format!("`{name}` cannot move {bytes} bytes at a time: {reason}"))
-            .help(format!("remove `{name}` from this step"))
+        arguments::unwanted(arg, format!("`{name}` cannot move {bytes} bytes at a time: {reason}"))
     };
     if bytes < dtype.bytes() {
         return Err(refuse(format!("one {dtype} has {}", dtype.bytes())));

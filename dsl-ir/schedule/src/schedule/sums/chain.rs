@@ -57,7 +57,7 @@ impl Chain {
 
     /// Whether a term depends on the sum so far, which makes the loop at `node` a recurrence.
     pub(super) fn feeds_back(&self, kernel: &Kernel, node: NodeId) -> bool {
-        let nodes = kernel.walk(&Region { nodes: vec![node], ..Region::default() });
+        let nodes = kernel.walk_from(node);
         let mut derived = self.links.clone();
         loop {
             let known = derived.len();

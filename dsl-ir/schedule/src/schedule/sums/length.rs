@@ -1,4 +1,5 @@
-//! How many additions follow one another in a sum.
+//! Counts the additions that follow one another in a sum, as an expression that a launch can evaluate.
+//! That count decides whether the sum can drift.
 
 use tilewright_ir::{
     Expr, ExprOp, Kernel, Loop, LoopVar, MapOp, Op, Region, Slope, ValueId, words,

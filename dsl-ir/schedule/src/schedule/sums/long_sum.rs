@@ -14,6 +14,8 @@ pub(super) const SHORT: i64 = 1 << 15;
 pub struct LongSum {
     /// The loop.
     pub node: NodeId,
+    /// The loop or `if` that it lies directly in.
+    pub(super) parent: Option<NodeId>,
     /// The sum's place among the values that it carries.
     pub place: usize,
     /// The sum as an iteration finds it.

@@ -28,7 +28,7 @@ impl Scheduled {
     /// and read, or whose terms depend on it.
     pub fn long_sums(&self) -> Vec<LongSum> {
         let (kernel, uses) = (&self.kernel, self.kernel.use_counts());
-        let mut sums = Vec::new();
+        let (nesting, mut sums) = (kernel.nesting(), Vec::new());
         for (node, looped) in kernel.loops() {
             for (place, &param) in looped.body.params.iter().enumerate() {
                 if kernel.ty(param).dtype != DType::F32 {
@@ -42,8 +42,17 @@ impl Scheduled {
                 let (length, is_nest) = (each.in_loop(self, looped), !each.far.is_empty());
                 let is_short = matches!(length, Some(Expr::Const(count)) if count <= RUN as i64);
                 if !is_short && (is_nest || each.near > 0) {
-                    let additions = each.near;
-                    sums.push(LongSum { node, place, param, additions, is_nest, length, chain });
+                    let (parent, additions) = (nesting.parent(node), each.near);
+                    sums.push(LongSum {
+                        node,
+                        parent,
+                        place,
+                        param,
+                        additions,
+                        is_nest,
+                        length,
+                        chain,
+                    });
                 }
             }
         }

@@ -1,4 +1,5 @@
-//! Gives a long sum its total.
+//! Rewrites a loop so that it carries a total beside a long sum, and moves the sum into that after each
+//! run of additions.
 
 use std::collections::BTreeMap;
 
@@ -34,11 +35,10 @@ impl LongSum {
         }
 
         let mut code = Builder::new(kernel, pos);
-        // Adding 0.0 would turn a sum of -0.0 into 0.0.
-        let nothing = float(&mut code, -0.0);
+        let nothing = code.empty_sum(Type::scalar(DType::F32));
         let init =
             if ty.is_scalar() { nothing } else { code.tile(Op::Broadcast(nothing), ty.clone()) };
-        code.insert_before(node);
+        code.insert_before(self.parent, node);
 
         let mut next = total;
         if let Some(((scaling, factor), (_, place))) = self.scaling(kernel).zip(self.chain.scaling)
@@ -49,7 +49,7 @@ impl LongSum {
             let whole = code.map(MapOp::Add, first, total);
             let scaled = select(&mut code, stays, first, whole);
             next = select(&mut code, stays, total, nothing);
-            code.insert_before(scaling);
+            code.insert_before(Some(node), scaling);
             *kernel.nodes[scaling].op.operands_mut()[place] = scaled;
         }
         let looped = kernel.loop_at_mut(node);
@@ -66,14 +66,14 @@ impl LongSum {
         let added = kernel.add_node(Op::Map(MapOp::Add, parts.to_vec()), [], pos);
         kernel.nodes[added].results.push(whole);
         kernel.values[whole].node = Some(added);
-        insert_after_definitions(kernel, &BTreeMap::from([(parts[1], added)]));
+        kernel.splice(self.parent, node, &[node, added]);
         kernel.nodes[node].results.len() - 1
     }
 
     /// Makes each use of a link that does not hand the sum on see `total` too.
     fn add_to_reads(&self, kernel: &mut Kernel, total: ValueId) {
         let (pos, mut wholes) = (kernel.nodes[self.node].pos, BTreeMap::new());
-        for node in kernel.walk(&Region { nodes: vec![self.node], ..Region::default() }) {
+        for node in kernel.walk_from(self.node) {
             let mut op = std::mem::replace(&mut kernel.nodes[node].op, Op::Barrier);
             let mut redirect = |used: Use, value: &mut ValueId| {
                 if self.chain.links.contains(value) && !self.chain.joints.contains(&used) {
@@ -94,14 +94,18 @@ impl LongSum {
             }
             kernel.nodes[node].op = op;
         }
-        insert_after_definitions(kernel, &wholes);
+        insert_after_definitions(kernel, self.node, &wholes);
     }
 }
 
-/// Puts each node as early as it can use its value.
-fn insert_after_definitions(kernel: &mut Kernel, added: &BTreeMap<ValueId, NodeId>) {
+/// Puts each node as early within `looped` as it can use its value.
+fn insert_after_definitions(
+    kernel: &mut Kernel,
+    looped: NodeId,
+    added: &BTreeMap<ValueId, NodeId>,
+) {
     let after = |values: &[ValueId]| Vec::from_iter(values.iter().filter_map(|it| added.get(it)));
-    kernel.rewrite_regions(&mut |kernel, region| {
+    kernel.rewrite_within(looped, &mut |kernel, region| {
         for node in std::mem::take(&mut region.nodes) {
             region.nodes.push(node);
             region.nodes.extend(after(&kernel.nodes[node].results));

@@ -112,5 +112,8 @@ fn merge(
     code.node(Op::For(Loop::new(var, lo, hi, Vec::new(), body)), []);
     kernel.body.nodes = code.nodes;
     let looped = kernel.binders[&var];
-    (outer, scatters.iter().map(|&scatter| promote(kernel, scatter, looped, &inside)).collect())
+    (
+        outer,
+        scatters.iter().map(|&scatter| promote(kernel, scatter, None, looped, &inside)).collect(),
+    )
 }

@@ -1,4 +1,6 @@
-//! The rewrite, for a loop that has passed the checks.
+//! Splits a loop that has passed the checks. It adds a variable to `blocks`, narrows the loop to one part,
+//! stores the partial sums in the workspace, and puts the rest of the kernel under an `if` that only the
+//! last block to arrive enters.
 
 use tilewright_ir::{
     Access, AxisBound, DType, Expr, GridRange, Kernel, Literal, Loop, LoopVar, MapOp, NodeId, Op,
@@ -103,7 +105,8 @@ fn take_share(kernel: &mut Kernel, node: NodeId, part: ValueId, parts: u32) {
         looped.unroll = Unroll::By(count.max(1));
     }
     code.kernel.nodes[node].op = Op::For(looped);
-    code.insert_before(node);
+    let parent = code.kernel.nesting().parent(node);
+    code.insert_before(parent, node);
 }
 
 /// The positions that `var` moves by.
@@ -126,7 +129,7 @@ fn start_from_zero(kernel: &mut Kernel, node: NodeId) -> Vec<ValueId> {
         *init = code.empty_sum(ty);
     }
     code.kernel.nodes[node].op = Op::For(looped);
-    code.insert_before(node);
+    code.insert_before(None, node);
     inits
 }
 
