@@ -3,11 +3,12 @@
 use std::num::NonZero;
 use std::thread;
 
+use tilewright_gpu::check;
 use tilewright_ir::{Definition, Diagnostic, Target, Variant};
 use tilewright_schedule::{Scheduled, alternatives};
 
+use crate::entry::Entry;
 use crate::nvrtc::{Compiled, DiskCache, LINE_INFO, Nvrtc, NvrtcError};
-use crate::{Entry, Fit, check, lower, lower_fitted};
 
 /// One schedule of a variant.
 pub struct Program {
@@ -24,26 +25,12 @@ pub fn programs(
     target: Target,
 ) -> Result<Vec<Program>, Diagnostic> {
     let program = |mut scheduled: Scheduled| {
-        let kernel = lower(definition, &scheduled)?;
+        let entries = Entry::common(definition, &scheduled)?;
         scheduled.guards.append(&mut scheduled.short_sums);
-        // Few launches take it, so it gets two entry points and does not double the build.
-        if scheduled.is_long_form {
-            return Ok(Program { scheduled, entries: vec![kernel.fast, kernel.general] });
-        }
-        let mut entries = Vec::from_iter(kernel.entries().cloned());
-        if !(kernel.fast.alignments.is_empty() && kernel.fast.tensor_maps.is_empty()) {
-            let general = entries.len() - 1;
-            entries.splice(general..general, lower_fitted(definition, &scheduled, &Fit::NARROWEST));
-        }
         Ok(Program { scheduled, entries })
     };
     let found = alternatives(definition, variant, target, &check)?;
     found.into_iter().flat_map(Scheduled::forms).map(program).collect()
-}
-
-/// `source` without what ties it to a Rust file and its lines.
-pub(crate) fn without_lines(source: &str) -> String {
-    source.split_inclusive('\n').filter(|line| !line.starts_with("#line ")).collect()
 }
 
 /// Compiles entry points for one architecture.
@@ -73,8 +60,7 @@ impl Compiler {
         cache: &DiskCache,
     ) -> Result<Vec<Compiled>, NvrtcError> {
         let compile = |entry: &&Entry| {
-            let source = entry.source();
-            let source = if self.has_lines { source } else { without_lines(&source) };
+            let source = if self.has_lines { entry.source() } else { entry.source_without_lines() };
             cache.compile(self.nvrtc, &source, &self.options)
         };
         let cores = thread::available_parallelism().map_or(1, NonZero::get);

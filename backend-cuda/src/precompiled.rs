@@ -9,7 +9,7 @@
 use tilewright_ir::{Definition, Target, words};
 
 use crate::Entry;
-use crate::ahead::{programs, without_lines};
+use crate::ahead::programs;
 use crate::nvrtc::Compiled;
 use crate::nvrtc::record::{fields, push_field};
 
@@ -25,7 +25,7 @@ impl<'a> Precompiled<'a> {
         push_field(&mut part, target.name().as_bytes());
         push_field(&mut part, &shared_bytes.to_le_bytes());
         for (entry, module) in entries.iter().zip(modules) {
-            push_field(&mut part, &module.to_record(&without_lines(&entry.source())));
+            push_field(&mut part, &module.to_record(&entry.source_without_lines()));
         }
         push_field(bytes, &part);
     }
@@ -43,10 +43,10 @@ impl<'a> Precompiled<'a> {
         self.parts().map(|(target, shared_bytes, _)| (target, shared_bytes))
     }
 
-    /// What `source` was compiled to for `target`.
-    pub fn find(self, target: Target, source: &str) -> Option<Compiled> {
+    /// What `entry` was compiled to for `target`.
+    pub fn find(self, target: Target, entry: &Entry) -> Option<Compiled> {
         let (_, _, mut records) = self.parts().find(|part| part.0 == target)?;
-        let key = without_lines(source);
+        let key = entry.source_without_lines();
         records.find_map(|record| Compiled::from_record(&key, record))
     }
 
@@ -60,7 +60,7 @@ impl<'a> Precompiled<'a> {
         let programs = definition.variants.iter().flat_map(|it| programs(definition, it, target));
         let mut sample = None;
         for entry in programs.flatten().flat_map(|program| program.entries) {
-            let module = self.find(target, &entry.source())?;
+            let module = self.find(target, &entry)?;
             sample = Some((entry, module));
         }
         sample

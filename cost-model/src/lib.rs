@@ -34,5 +34,5 @@ pub use work::{Allocation, Counters, Engine, Occupancy};
 
 /// Asks each emitter whether it can write `scheduled`, and gives their notes for the plan.
 pub fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    Ok([tilewright_cpu::emit::check(scheduled)?, tilewright_cuda::check(scheduled)?].concat())
+    Ok([tilewright_cpu::emit::check(scheduled)?, tilewright_gpu::check(scheduled)?].concat())
 }

@@ -1,9 +1,10 @@
-//! `explain`: the plan, the resources used, and what each step did to the IR.
+//! `explain`: the plan, the resources used, and what each step and pass did to the IR.
 
 use serde_json::{Map, Value, json};
 use similar::TextDiff;
-use tilewright_cuda::Path;
+use tilewright_cuda::Entry;
 use tilewright_cuda::nvrtc::Nvrtc;
+use tilewright_gpu::{Facts, Role, lower};
 use tilewright_ir::{Definition, Diagnostic, Machine, Schedule, Target, Variant, words};
 use tilewright_model::backend;
 use tilewright_schedule::{Plan, Scheduled, apply};
@@ -23,6 +24,8 @@ struct Stage {
 struct Resources {
     figures: Map<String, Value>,
     sentences: Vec<String>,
+    /// What each pass of a GPU's lowering left, on the way to those figures.
+    passes: Vec<Stage>,
 }
 
 pub fn run(arguments: &KernelArgs) -> Result<Report, Failure> {
@@ -46,7 +49,13 @@ pub fn run(arguments: &KernelArgs) -> Result<Report, Failure> {
     text += &format!("\nThe IR before any step\n\n{}", stages[0].ir);
     text.extend(stages.windows(2).map(|pair| change(&pair[0], &pair[1])));
 
-    let stages = stages.iter().map(|stage| json!({ "after": stage.name, "ir": stage.ir }));
+    let passes = &resources.passes;
+    let before = stages.last().into_iter().chain(passes);
+    text.extend(before.zip(passes).map(|(before, after)| change(before, after)));
+
+    let to_json = |all: &[Stage]| {
+        Vec::from_iter(all.iter().map(|it| json!({ "after": it.name, "ir": it.ir })))
+    };
     let json = json!({
         "kernel": definition.name,
         "target": selection.target.name(),
@@ -57,14 +66,19 @@ pub fn run(arguments: &KernelArgs) -> Result<Report, Failure> {
         "written": scheduled.written_at.is_some(),
         "steps": Vec::from_iter(scheduled.steps.iter().map(ToString::to_string)),
         "resources": resources.figures,
-        "stages": Vec::from_iter(stages),
+        "stages": to_json(&stages),
+        "passes": to_json(passes),
     });
     Ok(Report::new(text, json))
 }
 
 fn change(before: &Stage, after: &Stage) -> String {
-    let diff =
-        TextDiff::from_lines(&before.ir, &after.ir).unified_diff().context_radius(1).to_string();
+    let diff = TextDiff::from_lines(&before.ir, &after.ir);
+    // A pass that goes from one IR to another leaves nothing to compare.
+    if diff.ratio() == 0.0 {
+        return format!("\nAfter {}:\n\n{}", after.name, after.ir);
+    }
+    let diff = diff.unified_diff().context_radius(1).to_string();
     if diff.is_empty() {
         return format!("\nAfter {}: the IR is the same.\n", after.name);
     }
@@ -122,17 +136,21 @@ fn resources(definition: &Definition, scheduled: &Scheduled) -> Result<Resources
                 format!("Staged: {} of {capacity} of {place}.", words::bytes(bytes)),
             );
         }
-        Machine::Gpu(gpu) => {
-            let lowered = tilewright_cuda::lower(definition, scheduled)?;
-            let entry = lowered.entry(Path::Fast);
-            let (threads, bytes) = (entry.threads().into(), entry.shared_bytes().into());
+        Machine::Gpu(_) => {
+            let facts = Facts::row_major(&kernel.signature);
+            let function = lower(scheduled, &facts, Role::Kernel, &mut |name, ir| {
+                used.passes.push(Stage { name: name.to_owned(), ir: ir.to_string() });
+            })?;
+            let (threads, bytes) = (function.threads.into(), function.shared_bytes());
             used.add("threads", threads, format!("Threads in a block: {threads}."));
             used.add(
                 "shared_bytes",
                 bytes,
                 format!("Shared memory: {} of {capacity}.", words::bytes(bytes)),
             );
-            used.add_registers(entry, gpu.architecture);
+            if let Some(architecture) = scheduled.target.architecture() {
+                used.add_registers(&Entry::for_facts(definition, scheduled, &facts)?, architecture);
+            }
         }
     }
     Ok(used)
@@ -145,7 +163,7 @@ impl Resources {
     }
 
     /// Only NVIDIA's assembler knows these, so they are left out where it is not installed.
-    fn add_registers(&mut self, entry: &tilewright_cuda::Entry, architecture: u32) {
+    fn add_registers(&mut self, entry: &Entry, architecture: u32) {
         let compiled = Nvrtc::for_architecture(architecture)
             .and_then(|nvrtc| nvrtc.compile(entry.name(), &entry.source(), architecture));
         match compiled.map(|compiled| compiled.resources(entry.name())) {
@@ -155,7 +173,7 @@ impl Resources {
                 self.add(
                     "registers",
                     registers,
-                    format!("Registers for each thread, on the fast path: {registers}."),
+                    format!("Registers for each thread, with row-major tensors: {registers}."),
                 );
                 self.add(
                     "spill_bytes",

@@ -1,6 +1,7 @@
-//! The greatest common divisor, for the proofs and the search for overlaps.
+//! The greatest common divisor.
 
-pub(crate) fn gcd(mut a: i128, mut b: i128) -> i128 {
+/// Of two numbers that are not negative.
+pub fn gcd(mut a: i128, mut b: i128) -> i128 {
     while b != 0 {
         (a, b) = (b, a % b);
     }

@@ -17,6 +17,7 @@ mod launch;
 pub mod limits;
 mod map_op;
 mod op;
+pub mod precompiled;
 mod print;
 pub mod prove;
 mod signature;
@@ -31,6 +32,7 @@ pub use definition::{Binding, Definition, Schedule, ScheduleTarget, StepArg, Ste
 pub use diagnostic::{Diagnostic, Location, Pos};
 pub use dtype::{DType, Literal};
 pub use expr::{Expr, ExprOp};
+pub use gcd::gcd;
 pub use kernel::{Axis, AxisKind, Buffer, Kernel, Node, Split, Type, Value};
 pub use launch::{
     Arg, Division, Extended, Launch, LaunchError, Piece, TensorDesc, Wait, Workspace,
@@ -42,5 +44,5 @@ pub use op::{
 pub use signature::{Extent, GridRange, Param, ParamKind, Requirement, Signature};
 #[cfg(feature = "target-files")]
 pub use target::TargetError;
-pub use target::{Gpu, Machine, MachineKind, Target, WARP, matrix_depth, register_limit};
+pub use target::{Fragments, Gpu, Machine, MachineKind, MatrixInstruction, Spread, Target};
 pub use verify::{InvalidIr, verify};

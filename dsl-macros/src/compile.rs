@@ -34,5 +34,5 @@ fn built_in(named: &ScheduleTarget) -> Option<Target> {
 
 /// As the model's `backend`, whose crate would bring the runtime into the macro's build.
 fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    Ok([tilewright_cpu::emit::check(scheduled)?, tilewright_cuda::check(scheduled)?].concat())
+    Ok([tilewright_cpu::emit::check(scheduled)?, tilewright_gpu::check(scheduled)?].concat())
 }

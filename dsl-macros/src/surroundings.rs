@@ -6,6 +6,7 @@ use std::{env, fs};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 use tilewright_ir::Definition;
+use tilewright_ir::precompiled::{FINGERPRINTS_VARIABLE, fingerprint, precompiled_variable};
 
 const CRATE: &str = "tilewright";
 
@@ -44,13 +45,13 @@ fn name_among(words: &[String]) -> &str {
 
 /// The bytes that this crate's build script compiled for `kernel` and its namesakes, or none.
 pub(crate) fn precompiled(kernel: &Definition) -> TokenStream {
-    let variable = tilewright_cuda::precompiled_variable(&kernel.name);
+    let variable = precompiled_variable(&kernel.name);
     let bytes = match env::var_os(&variable) {
         Some(_) => quote!(::core::include_bytes!(::core::env!(#variable))),
         None => quote!(&[]),
     };
-    let is_left_out = env::var(tilewright_cuda::FINGERPRINTS_VARIABLE)
-        .is_ok_and(|seen| !seen.contains(&tilewright_cuda::fingerprint(kernel)));
+    let is_left_out =
+        env::var(FINGERPRINTS_VARIABLE).is_ok_and(|seen| !seen.contains(&fingerprint(kernel)));
     if !is_left_out {
         return bytes;
     }

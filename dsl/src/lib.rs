@@ -50,6 +50,8 @@ pub mod language;
 
 pub use error::Error;
 pub use half::{bf16, f16};
+#[cfg(feature = "checker")]
+pub use host::Checker;
 #[cfg(feature = "cuda")]
 pub use host::Cuda;
 pub use host::{

@@ -7,11 +7,13 @@
 
 mod cases;
 mod data;
+mod gpus;
 mod operand;
 mod runner;
 mod sample;
 
 pub use cases::{Case, cases};
+pub use gpus::made_up_gpus;
 pub use runner::{Runner, runners};
 
 /// Whether a case passed, and if not, why.

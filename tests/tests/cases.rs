@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Trial};
-use tilewright::{Cuda, Target};
-use tilewright_tests::{Case, Outcome, Runner, cases, runners};
+use tilewright::{Checker, Cuda, Target};
+use tilewright_tests::{Case, Outcome, Runner, cases, made_up_gpus, runners};
 
 type Run = fn(&Case, &Runner) -> Outcome;
 
@@ -42,9 +42,17 @@ fn gpu_trials((target, runs_language): (Target, bool)) -> Vec<Trial> {
     }
 }
 
+fn checker_trials(target: Target) -> Vec<Trial> {
+    let checker = Runner::on(Checker::new(target).expect("it is a GPU"));
+    trials(checker, |case| {
+        Some(if case.group() == "pitfalls" { Case::run as Run } else { Case::run_briefly })
+    })
+}
+
 fn main() {
     let on_host = runners().into_iter().flat_map(|runner| trials(runner, |_| Some(Case::run)));
     let mut all: Vec<Trial> = on_host.chain(GPUS.into_iter().flat_map(gpu_trials)).collect();
+    all.extend(made_up_gpus().into_iter().chain([Target::H100]).flat_map(checker_trials));
     // An emulated GPU runs one launch at a time, so neighbours should be on different ones.
     all.sort_by(|a, b| a.name().cmp(b.name()));
     libtest_mimic::run(&Arguments::from_args(), all).exit();

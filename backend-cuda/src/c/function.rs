@@ -2,16 +2,15 @@
 
 use std::fmt::Display;
 
+use tilewright_gpu::ir::Parameter;
+use tilewright_gpu::{Assumptions, BoxAxis, Multiples};
 use tilewright_ir::{Expr, ParamId, Signature, Variant, words};
 use tilewright_schedule::Scheduled;
 
 use super::terms::{Terms, scalar_type};
 use super::text::{comment, string, within_comment};
 use crate::ahead::Program;
-use crate::analysis::Multiples;
-use crate::launch::Parameter;
-use crate::tensor_map::driver_codes;
-use crate::{Entry, Path};
+use crate::entry::{Entry, driver_codes};
 
 /// What one variant may run.
 pub(super) struct Programs<'a> {
@@ -245,22 +244,16 @@ impl<'a> Function<'a> {
         let blocks = if counts.is_empty() { "1".to_owned() } else { counts.join(" * ") };
         body.line(format!("const uint64_t tw_all_blocks = {blocks};"));
 
-        let mut compact = vec!["tw_all_blocks <= INT32_MAX".to_owned()];
-        compact
+        let mut small = vec!["tw_all_blocks <= INT32_MAX".to_owned()];
+        small
             .extend(signature.extents.ids().map(|it| format!("tw_is_small({})", terms.extent(it))));
-        compact.extend(
+        small.extend(
             places.map(|it| {
                 format!("tw_is_small(tw_range_{it}.lo) && tw_is_small(tw_range_{it}.hi)")
             }),
         );
-        compact.extend(
-            tensors(signature).map(|it| format!("tw_has_short_strides(&{})", terms.param(it))),
-        );
-        let on_path = |path| entries.iter().filter(move |entry| entry.path() == path);
-        body.when(&compact, |body| {
-            on_path(Path::Fast).for_each(|entry| self.entry(body, scheduled, terms, entry));
-        });
-        on_path(Path::General).for_each(|entry| self.entry(body, scheduled, terms, entry));
+        body.line(format!("const bool tw_has_small_extents = {};", body.all_of(&small)));
+        entries.iter().for_each(|entry| self.entry(body, scheduled, terms, entry));
     }
 
     fn entry(&self, body: &mut Body, scheduled: &Scheduled, terms: &Terms, entry: &Entry) {
@@ -271,25 +264,40 @@ impl<'a> Function<'a> {
                 all.iter().map(|(term, of)| format!("tw_is_multiple({}, {of})", terms.value(term))),
             )
         };
-        let mut needs = multiples(&entry.multiples);
-        for it in &entry.alignments {
-            needs.push(format!("tw_is_aligned({}, {})", terms.sized(it.tensor), it.width));
+        // These follow `Assumptions::hold_for`. No common entry has a reversed tensor.
+        let Assumptions { facts, whole_tiles, alignments, tensor_maps, .. } =
+            &entry.function.assumptions;
+        let mut needs =
+            Vec::from_iter(facts.has_small_extents.then(|| "tw_has_small_extents".to_owned()));
+        for id in tensors(&kernel.signature) {
+            let (facts, tensor) = (facts.of(id), terms.param(id));
+            needs.extend(
+                facts.unit_axis.map(|axis| format!("tw_has_unit_stride(&{tensor}, {axis})")),
+            );
+            needs.extend(
+                facts.has_short_offsets.then(|| format!("tw_has_short_offsets(&{tensor})")),
+            );
+        }
+        needs.extend(multiples(whole_tiles));
+        for it in alignments {
+            let axis = facts.of(it.tensor).unit_axis.expect("vectors run along it");
+            needs.push(format!("tw_is_aligned({}, {axis}, {})", terms.sized(it.tensor), it.width));
             needs.extend(multiples(&it.multiples));
         }
-        for (place, shape) in entry.tensor_maps.iter().enumerate() {
+        for (place, shape) in tensor_maps.iter().enumerate() {
             let element_bytes = kernel.signature.params[shape.tensor].dtype.bytes();
             let (ty, swizzle) = driver_codes(element_bytes, shape.swizzle_bytes);
-            let end =
-                |end: &Option<Expr>| terms.value(end.as_ref().unwrap_or(&Expr::Const(i64::MAX)));
-            let (tile, ends): (Vec<_>, Vec<_>) =
-                shape.axes.iter().map(|it| (it.0.to_string(), end(&it.1))).unzip();
-            let (map, tile, ends) =
-                (format!("tw_map_{number}_{place}"), tile.join(", "), ends.join(", "));
+            let list = |item: &dyn Fn(&BoxAxis) -> String| {
+                Vec::from_iter(shape.axes.iter().map(item)).join(", ")
+            };
+            let ends = list(&|it| terms.value(it.end.as_ref().unwrap_or(&Expr::Const(i64::MAX))));
+            let (axes, tile) = (list(&|it| it.axis.to_string()), list(&|it| it.size.to_string()));
+            let map = format!("tw_map_{number}_{place}");
             body.line(format!(
                 "tw_map {map} = {{.type = {ty}, .swizzle = {swizzle}, .tile = {{{tile}}}}};"
             ));
             needs.push(format!(
-                "tw_describe(&{map}, {}, (tw_int[]){{{ends}}})",
+                "tw_describe(&{map}, {}, (int[]){{{axes}}}, (tw_int[]){{{ends}}})",
                 terms.sized(shape.tensor)
             ));
         }
@@ -318,16 +326,16 @@ impl<'a> Function<'a> {
         };
         body.when(&words::distinct(needs), |body| {
             // C has no empty arrays.
-            let count = entry.parameters.len().max(1);
+            let count = entry.function.parameters.len().max(1);
             body.line(format!(
                 "return tw_launch(tw_here, &tw_entry_{number}, tw_stream, tw_all_blocks, tw_space, {count}, (tw_value[{count}]){{"
             ));
-            entry.parameters.iter().for_each(|&(it, _)| body.line(format!("    {{{}}},", value(it))));
+            entry.function.parameters.keys().for_each(|&it| body.line(format!("    {{{}}},", value(it))));
             body.line("});");
         });
     }
 }
 
 fn blocks_along(entry: &Entry, place: usize) -> String {
-    format!("tw_blocks(tw_range_{place}, {})", entry.block_sizes[place])
+    format!("tw_blocks(tw_range_{place}, {})", entry.function.assumptions.grid.0[place])
 }

@@ -14,8 +14,8 @@ use tilewright_ir::{Definition, Gpu, Target, Variant, words};
 use self::function::{Function, Programs};
 use crate::Entry;
 use crate::ahead::{Compiler, programs};
-use crate::emit::names::sanitize;
 use crate::nvrtc::{Compiled, DiskCache};
+use crate::print::names::sanitize;
 
 /// The text of the two files.
 pub struct Launcher {
@@ -48,7 +48,10 @@ pub fn launcher(
     if variants.iter().any(|variant| variant.kernel.prints()) {
         return Err(format!("`{name}` prints, which a C launcher cannot; remove its `println!`"));
     }
-    let gpu = |target: &Target| target.gpu().ok_or_else(|| format!("{target} is not a GPU"));
+    let gpu = |target: &Target| {
+        let what = if target.gpu().is_some() { "an NVIDIA GPU" } else { "a GPU" };
+        target.architecture().and(target.gpu()).ok_or_else(|| format!("{target} is not {what}"))
+    };
     let gpus = targets.iter().map(gpu).collect::<Result<Vec<_>, _>>()?;
     let mut all = Vec::new();
     for &variant in variants {
@@ -121,7 +124,7 @@ fn function_name(kernel: &str, suffix: &str) -> String {
 fn describe(number: usize, entry: &Entry, module: &Compiled, gpu: Gpu) -> String {
     let (name, threads, shared_bytes) = (entry.name(), entry.threads(), entry.shared_bytes());
     let resident = gpu.resident_blocks(threads, module.registers(name), shared_bytes.into());
-    let resident = if entry.is_persistent() { resident.max(1) } else { 0 };
+    let resident = if entry.function.is_persistent { resident.max(1) } else { 0 };
     let [cubin, ptx] = [module.cubin.len() + 1, module.ptx.len() + 1];
     format!(
         "\nstatic _Alignas(16) const unsigned char tw_cubin_{number}[{cubin}], tw_ptx_{number}[{ptx}];\n\

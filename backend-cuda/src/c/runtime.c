@@ -107,29 +107,29 @@ TW_HELPER bool tw_are_apart(tw_tensor a, int a_size, tw_tensor b, int b_size) {
 /* What the fast entry points need. */
 
 TW_HELPER bool tw_is_small(tw_int a) { return a.value >= 0 && a.value <= 1000000000; }
-TW_HELPER bool tw_has_short_strides(tw_tensor t) {
+TW_HELPER bool tw_has_unit_stride(tw_tensor t, int axis) { return tw_is_empty(t) || t->shape[axis] == 1 || t->strides[axis] == 1; }
+TW_HELPER bool tw_has_short_offsets(tw_tensor t) {
     for (int axis = 0; axis < t->rank; axis++) if (t->shape[axis] > INT32_MAX) return false;
-    if (t->rank == 0 || tw_is_empty(t)) return true;
-    return (t->shape[t->rank - 1] == 1 || t->strides[t->rank - 1] == 1)
-        && tw_holds(tw_le(tw_add(tw_reach(t, -1), tw_reach(t, 1)), tw_of(INT32_MAX)));
+    return t->rank == 0 || tw_is_empty(t) || tw_holds(tw_le(tw_add(tw_reach(t, -1), tw_reach(t, 1)), tw_of(INT32_MAX)));
 }
-TW_HELPER bool tw_is_aligned(tw_tensor t, int size, int width) {
-    for (int axis = 0; axis + 1 < t->rank; axis++) if (tw_stride(t, axis) % width) return false;
+TW_HELPER bool tw_is_aligned(tw_tensor t, int size, int unit_axis, int width) {
+    for (int axis = 0; axis < t->rank; axis++) if (axis != unit_axis && tw_stride(t, axis) % width) return false;
     return tw_address(t) % (size * width) == 0;
 }
 
-/* A tensor for the copy engine. Axes go from the last to the first. */
+/* A tensor for the copy engine. Axes go from the innermost outwards. */
 typedef struct {
     unsigned type, swizzle, rank;
     uint32_t tile[5];
     uint64_t address, lengths[5], strides[6];
 } tw_map;
 
-/* Completes a map whose `tile` is set. Beyond its entry in `ends`, an axis reads as zeros. */
-TW_HELPER bool tw_describe(tw_map *map, tw_tensor t, int size, const tw_int *ends) {
+/* Completes a map whose `tile` is set, along these `axes`. Beyond its entry in `ends`, an axis reads as zeros. */
+TW_HELPER bool tw_describe(tw_map *map, tw_tensor t, int size, const int *axes, const tw_int *ends) {
     map->address = tw_address(t);
     map->rank = t->rank;
-    for (int place = 0, axis = t->rank - 1; axis >= 0; place++, axis--) {
+    for (int place = 0; place < t->rank; place++) {
+        const int axis = axes[place];
         tw_int len = tw_of(t->shape[axis]), end = tw_min(ends[place], len);
         if (!tw_is_small(len) || end.fault || end.value <= 0) return false;
         if (len.value > 1 && t->strides[axis] <= 0) return false;

@@ -2,7 +2,7 @@
 
 use tilewright_ir::{DType, Expr, ExtentId, Id, ParamId, Signature};
 
-use crate::emit::names::Names;
+use crate::print::names::Names;
 
 pub(super) struct Terms {
     params: Vec<(String, DType)>,

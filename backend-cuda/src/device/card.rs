@@ -1,10 +1,12 @@
 //! What a card is, and the schedules and the compiler that suit it.
 
 use tilewright_ir::{Gpu, Target};
-use tilewright_schedule::HOPPER;
 
 use super::{DeviceError, Result};
 use crate::nvrtc::Nvrtc;
+
+/// The one architecture that has `wgmma`.
+const HOPPER: u32 = 90;
 
 /// A GPU, as its driver describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]

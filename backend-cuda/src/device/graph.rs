@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use tilewright_gpu::Role;
 use tilewright_ir::limits::MAX_GRID_RANK;
-use tilewright_ir::{Arg, Definition, Launch, Piece, Wait, register_limit};
+use tilewright_ir::{Arg, Definition, Launch, Piece, Wait};
 use tilewright_schedule::Scheduled;
 
 use super::driver::Grid;
-use super::kernels::{Function, Lowered};
+use super::graph_source;
+use super::kernels::Function;
 use super::print_log::{PrintLog, Printer};
 use super::{Buffer, DeviceError, Result, Stream};
-use crate::emit::graph as kernel;
-use crate::{Arguments, Entry, Fit};
+use crate::entry::{Arguments, Entry};
 
 /// A piece is drawn in at most this many shares, which bounds the tables.
 const MOST_SHARES: u64 = 64;
@@ -31,7 +32,6 @@ pub struct GraphLaunch<'a> {
 
 /// What is kept of each launch.
 struct Placed {
-    lowered: Arc<Lowered>,
     /// Its place among the members.
     member: usize,
     /// Where its values start.
@@ -99,36 +99,30 @@ impl Graph {
         pieces: &[Piece],
     ) -> Result<Self> {
         let gpu = stream.gpu();
-        let (mut members, mut kinds) = (Vec::new(), Vec::<(*const Scheduled, Option<Fit>)>::new());
-        let (mut placed, mut values, mut grids) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut members, mut placed) = (Vec::<Entry>::new(), Vec::new());
+        let (mut values, mut grids) = (Vec::new(), Vec::new());
         for call in launches {
-            let lowered = gpu.kernels.lower(call.definition, call.scheduled)?;
-            let log =
-                lowered.code.prints().map(|formats| PrintLog::new(stream, formats)).transpose()?;
-            let workspace = Self::workspace(stream, call)?;
-            let mut one = Placed { lowered, member: 0, values: values.len(), workspace, log };
-            let found =
-                one.extended(call, |launch| (one.lowered.code.fit_for_graph(launch), launch.grid));
-            let (fit, grid) = found.expect("its workspace has been laid out");
-            let kind = (Arc::as_ptr(call.scheduled), fit);
-            one.member = kinds.iter().position(|known| *known == kind).unwrap_or(kinds.len());
-            if one.member == kinds.len() {
-                let member = kernel::lower_member(
-                    call.definition,
-                    call.scheduled,
-                    kind.1.as_ref(),
-                    one.member,
-                );
-                members.push(member.map_err(|refusal| does_not_fit(refusal.to_string()))?);
-                kinds.push(kind);
-            }
-            let member = &members[one.member];
-            let own = one.extended(call, |launch| {
-                member.suits(launch).then(|| one.values_of(member, launch))
+            let (lowered, workspace) =
+                (gpu.kernels.lower(call.scheduled)?, Self::workspace(stream, call)?);
+            let mut one = Placed { member: 0, values: values.len(), workspace, log: None };
+            let found = one.extended(call, |launch| {
+                (
+                    lowered.specializer.function_for(call.scheduled, launch, Role::Member),
+                    launch.grid,
+                )
             });
+            let (function, grid) = found.expect("its workspace has been laid out");
+            let function = function.map_err(|refusal| does_not_fit(refusal.to_string()))?;
+            let known = members.iter().position(|member| Arc::ptr_eq(&member.function, &function));
+            one.member = known.unwrap_or_else(|| {
+                let stem = format!("{}_{}", call.definition.name, members.len());
+                members.push(Entry::new(&stem, call.definition, call.scheduled, function));
+                members.len() - 1
+            });
+            let member = &members[one.member];
+            one.log = PrintLog::for_entry(stream, member)?;
             values.extend(
-                own.flatten()
-                    .ok_or_else(|| does_not_fit(format!("`{}` is misaligned", member.name())))?,
+                one.extended(call, |launch| one.values_of(member, launch)).unwrap_or_default(),
             );
             placed.push(one);
             grids.push(grid);
@@ -136,8 +130,8 @@ impl Graph {
         let threads = Self::threads(launches, &placed, &members)?;
         // The first word also passes each share's number round the block.
         let shared_bytes = members.iter().map(Entry::shared_bytes).fold(4, u32::max);
-        let source = kernel::source(&members, threads);
-        let function = gpu.graph_function(source, kernel::NAME, shared_bytes)?;
+        let source = graph_source::source(&members, threads);
+        let function = gpu.graph_function(source, graph_source::NAME, shared_bytes)?;
 
         let [shares, piece_rows, waits] = tables(pieces, &placed, &members, &grids)?;
         let counters = pieces.len() + launches.len();
@@ -196,7 +190,7 @@ impl Graph {
             || launches.iter().zip(placed).map(|(call, it)| (call, members[it.member].threads()));
         let (widest, threads) =
             calls().max_by_key(|&(_, threads)| threads).expect("there is a launch");
-        let limit = register_limit(threads);
+        let limit = widest.scheduled.capabilities().register_limit(threads);
         let is_short = |(call, own): &(&GraphLaunch<'_>, u32)| {
             *own < threads && call.scheduled.dot_registers() + SPARE_REGISTERS > limit.into()
         };
@@ -217,9 +211,7 @@ impl Graph {
         let (placed, values) = (&self.placed[place], &mut self.values);
         let member = &self.members[placed.member];
         let own = placed.extended(call, |launch| {
-            let is_compact =
-                member.path() == crate::Path::General || placed.lowered.code.is_compact(launch);
-            (is_compact && member.suits(launch)).then(|| placed.values_of(member, launch))
+            member.function.assumptions.hold_for(launch).then(|| placed.values_of(member, launch))
         });
         let Some(own) = own.flatten() else { return false };
         values[placed.values..][..own.len()].copy_from_slice(&own);
@@ -291,7 +283,7 @@ fn tables(
     for (place, piece) in pieces.iter().enumerate() {
         let (Placed { member, values, workspace, .. }, whole) =
             (&placed[piece.launch], grids[piece.launch]);
-        let (sizes, mut grid) = (&members[*member].block_sizes, piece.grid);
+        let (sizes, mut grid) = (&members[*member].function.assumptions.grid.0, piece.grid);
         if workspace.is_some() {
             grid[sizes.len() - 1] = whole[sizes.len() - 1];
         }

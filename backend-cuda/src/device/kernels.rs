@@ -2,14 +2,16 @@
 //! have been loaded, so that a second launch does neither again.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use tilewright_gpu::{Role, Specializer, ir};
 use tilewright_ir::{Definition, Launch};
 use tilewright_schedule::Scheduled;
 
 use super::driver::FunctionId;
 use super::{DeviceError, Result, lock};
-use crate::{CudaKernel, Entry, Fit, lower, lower_fitted};
+use crate::entry::{Entry, specializer};
+use crate::precompiled::Precompiled;
 
 #[derive(Default)]
 pub(super) struct Kernels {
@@ -18,12 +20,12 @@ pub(super) struct Kernels {
     pub graphs: Mutex<HashMap<String, Function>>,
 }
 
-/// One schedule as CUDA C++.
+/// The entry points of one schedule that launches have needed so far.
 pub(super) struct Lowered {
-    pub code: CudaKernel,
-    /// For each of its own entries, and for each kind of launch so far that needed one fitted.
-    entries: Vec<Arc<Loadable>>,
-    fitted: Mutex<Vec<(Fit, Option<Arc<Loadable>>)>>,
+    pub specializer: Specializer,
+    entries: Mutex<Vec<Arc<Loadable>>>,
+    /// Those that a build script compiles.
+    common: OnceLock<Vec<Arc<ir::Function>>>,
     /// Held so that no other schedule gets its address.
     scheduled: Arc<Scheduled>,
 }
@@ -34,40 +36,36 @@ pub(super) struct Loadable {
     pub function: Mutex<Option<Function>>,
 }
 
-impl Loadable {
-    fn new(entry: Entry) -> Arc<Self> {
-        Arc::new(Self { entry, function: Mutex::default() })
-    }
-}
-
 impl Lowered {
     /// The fastest entry point that can run `launch`. Unless it `can_compile`, only one that a build
     /// script makes.
     pub fn entry_for(
         &self,
         definition: &Definition,
+        precompiled: Precompiled<'_>,
         launch: &Launch<'_>,
         can_compile: impl Fn() -> bool,
-    ) -> Arc<Loadable> {
-        if self.scheduled.is_long_form && !can_compile() {
-            let [.., fast, general] = &self.entries[..] else { unreachable!("it has both paths") };
-            let is_fast = self.code.is_compact(launch) && fast.entry.suits(launch);
-            return Arc::clone(if is_fast { fast } else { general });
-        }
-        let fitted = self.code.fit(launch).and_then(|fit| {
-            let fit = if can_compile() { fit } else { Fit::NARROWEST };
-            let mut known = lock(&self.fitted);
-            if !known.iter().any(|(other, _)| *other == fit) {
-                let entry = lower_fitted(definition, &self.scheduled, &fit).map(Loadable::new);
-                known.push((fit.clone(), entry));
+    ) -> Result<Arc<Loadable>> {
+        let best = self.specializer.function_for(&self.scheduled, launch, Role::Kernel);
+        let mut function = best.map_err(|refusal| DeviceError::Unusable(refusal.to_string()))?;
+        if !precompiled.0.is_empty() {
+            let common =
+                self.common.get_or_init(|| self.specializer.common_functions(&self.scheduled));
+            if !common.iter().any(|it| Arc::ptr_eq(it, &function)) && !can_compile() {
+                function = common
+                    .iter()
+                    .find(|it| it.assumptions.hold_for(launch))
+                    .map_or(function, Arc::clone);
             }
-            known.iter().find(|(other, _)| *other == fit)?.1.clone()
+        }
+        let mut entries = lock(&self.entries);
+        let known = entries.iter().position(|it| Arc::ptr_eq(&it.entry.function, &function));
+        let place = known.unwrap_or_else(|| {
+            let entry = Entry::new(&definition.name, definition, &self.scheduled, function);
+            entries.push(Arc::new(Loadable { entry, function: Mutex::default() }));
+            entries.len() - 1
         });
-        fitted.filter(|it| it.entry.suits(launch)).unwrap_or_else(|| {
-            let name = self.code.entry_for(launch).name();
-            let found = self.entries.iter().find(|it| it.entry.name() == name);
-            Arc::clone(found.expect("each of the kernel's entries is listed"))
-        })
+        Ok(Arc::clone(&entries[place]))
     }
 }
 
@@ -80,20 +78,15 @@ pub(super) struct Function {
 }
 
 impl Kernels {
-    pub fn lower(
-        &self,
-        definition: &Definition,
-        scheduled: &Arc<Scheduled>,
-    ) -> Result<Arc<Lowered>> {
+    pub fn lower(&self, scheduled: &Arc<Scheduled>) -> Result<Arc<Lowered>> {
         let key = Arc::as_ptr(scheduled).addr();
         if let Some(lowered) = lock(&self.lowered).get(&key) {
             return Ok(Arc::clone(lowered));
         }
-        let code = lower(definition, scheduled)
-            .map_err(|refusal| DeviceError::Unusable(refusal.to_string()))?;
-        let entries = code.entries().cloned().map(Loadable::new).collect();
-        let lowered =
-            Lowered { code, entries, fitted: Mutex::default(), scheduled: Arc::clone(scheduled) };
+        let specializer =
+            specializer(scheduled).map_err(|refusal| DeviceError::Unusable(refusal.to_string()))?;
+        let (entries, common) = Default::default();
+        let lowered = Lowered { specializer, entries, common, scheduled: Arc::clone(scheduled) };
         Ok(Arc::clone(lock(&self.lowered).entry(key).or_insert(Arc::new(lowered))))
     }
 }

@@ -108,17 +108,18 @@ impl Stream {
     /// As for [`run`](Self::run), with every tensor on the device.
     unsafe fn launch(self: &Arc<Self>, job: &Job<'_>) -> Result {
         let Gpu { driver, kernels, .. } = &**self.gpu();
-        let lowered = kernels.lower(job.definition, job.scheduled)?;
-        let loadable =
-            lowered.entry_for(job.definition, job.launch, || self.gpu().compiler().is_ok());
+        let lowered = kernels.lower(job.scheduled)?;
+        let loadable = lowered.entry_for(job.definition, job.precompiled, job.launch, || {
+            self.gpu().compiler().is_ok()
+        })?;
         let entry = &loadable.entry;
         let Some(mut blocks) = entry.grid(job.launch) else { return Ok(()) };
         let function = self.gpu().function(job, &loadable)?;
 
-        let log = lowered.code.prints().map(|formats| PrintLog::new(self, formats)).transpose()?;
+        let log = PrintLog::for_entry(self, entry)?;
         let arguments = entry.arguments(job.launch, log.as_ref().map_or(0, PrintLog::address));
         let (threads, shared_bytes) = (entry.threads(), entry.shared_bytes());
-        if entry.is_persistent() {
+        if entry.function.is_persistent {
             blocks[0] = blocks[0].min(self.gpu().resident_blocks(threads, function, shared_bytes));
         }
         let grid = Grid { blocks, threads, shared_bytes, budget: job.budget, interleaving: None };

@@ -17,16 +17,16 @@ impl Gpu {
     }
 
     fn find_or_compile(&self, job: &Job<'_>, entry: &Entry) -> Result<Function> {
-        let (source, target) = (entry.source(), job.scheduled.target);
+        let target = job.scheduled.target;
         let load = |compiled: Compiled| self.load(&compiled, entry.name(), entry.shared_bytes());
-        let precompiled = || job.precompiled.find(target, &source).map(load);
+        let precompiled = || job.precompiled.find(target, entry).map(load);
         // NVRTC serves another architecture better, and tells the emulator the lines of Rust.
         let is_ideal = self.card.driver_version.is_some()
             && target.gpu().is_some_and(|gpu| gpu.architecture == self.card.architecture);
         if is_ideal && let Some(Ok(function)) = precompiled() {
             return Ok(function);
         }
-        let Err(absence) = self.compiler() else { return load(self.compile(&source)?) };
+        let Err(absence) = self.compiler() else { return load(self.compile(&entry.source())?) };
         precompiled().unwrap_or_else(|| {
             let reason = job.precompiled.why_lacking(target, &self.card.name);
             Err(DeviceError::Unusable(format!("{reason}{absence}")))

@@ -9,6 +9,7 @@ mod driver;
 mod error;
 mod gpu;
 mod graph;
+mod graph_source;
 mod kernels;
 mod launch;
 mod loading;

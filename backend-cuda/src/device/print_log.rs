@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Buffer, Result, Stream};
-use crate::PrintFormats;
+use tilewright_gpu::PrintFormats;
 
-/// The room for what one launch prints.
-const WORDS: usize = 1 << 19;
+use super::{Buffer, Result, Stream};
+use crate::entry::Entry;
 
 /// Is given the log of a kernel that prints.
 pub type Printer<'a> = &'a dyn Fn(&PrintFormats, &[u64]);
@@ -16,13 +15,19 @@ pub(super) struct PrintLog {
     buffer: Buffer,
 }
 
-fn empty() -> Vec<u8> {
-    PrintFormats::empty_log(WORDS).into_iter().flat_map(u64::to_le_bytes).collect()
+fn empty(formats: &PrintFormats) -> Vec<u8> {
+    formats.empty_log().into_iter().flat_map(u64::to_le_bytes).collect()
 }
 
 impl PrintLog {
-    pub fn new(stream: &Arc<Stream>, formats: &PrintFormats) -> Result<Self> {
-        Ok(Self { formats: formats.clone(), buffer: Buffer::copy_of(stream, &empty())? })
+    /// A log for `entry`, if it prints.
+    pub fn for_entry(stream: &Arc<Stream>, entry: &Entry) -> Result<Option<Self>> {
+        let formats = Some(&entry.function.prints).filter(|formats| !formats.is_empty());
+        formats
+            .map(|it| {
+                Ok(Self { formats: it.clone(), buffer: Buffer::copy_of(stream, &empty(it))? })
+            })
+            .transpose()
     }
 
     pub fn address(&self) -> u64 {
@@ -31,7 +36,7 @@ impl PrintLog {
 
     /// Waits for the kernel, and prints its lines.
     pub fn print(&self, printer: Printer<'_>) -> Result {
-        let mut log = empty();
+        let mut log = empty(&self.formats);
         self.buffer.read(&mut log)?;
         let words = log.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
         printer(&self.formats, &words.collect::<Vec<_>>());
@@ -39,6 +44,6 @@ impl PrintLog {
     }
 
     pub fn clear(&mut self) -> Result {
-        self.buffer.write(&empty())
+        self.buffer.write(&empty(&self.formats))
     }
 }

@@ -1,9 +1,8 @@
 //! On aligned input, the example kernels waste no sector, meet no bank conflict and spill nothing.
 
-use tilewright_cuda::Path;
 use tilewright_ir::Target;
 
-use crate::harness::{Outcome, example, parse, subjects};
+use crate::harness::{Outcome, Path, example, parse, subjects};
 use crate::tensors::Strides;
 
 /// The first variant whose label has `variant`, under the schedule that large shapes get on an A100.
@@ -88,5 +87,78 @@ fn odd_sizes_narrow_only_the_accesses_that_they_touch() {
         let outcome = subject.run(shape, Strides::Aligned);
         assert!(outcome.path == Path::Fast && outcome.counters.of_opcode(widest) > 0, "{shape}");
         assert_eq!(subject.run(shape, Strides::Shifted).path, Path::Fast);
+    }
+}
+
+/// Only the tensor that lies differently pays, and hardly that.
+#[test]
+fn a_transposed_operand_or_a_reversed_bias_costs_little() {
+    use Strides::{Reversed, Transposed};
+    let products = "M=128 K=256 N=128";
+    for (file, name, variant, shape, targets, changes) in [
+        (
+            "gemm.rs",
+            "matmul",
+            "T = f16",
+            products,
+            &[Target::A100, Target::H100][..],
+            &[("a", Transposed), ("b", Transposed)][..],
+        ),
+        (
+            "gemm.rs",
+            "matmul",
+            "T = f32",
+            products,
+            &[Target::A100],
+            &[("a", Transposed), ("b", Transposed)],
+        ),
+        (
+            "fused.rs",
+            "linear_gelu",
+            "",
+            products,
+            &[Target::H100],
+            &[("w", Transposed), ("bias", Reversed)],
+        ),
+        (
+            "attention.rs",
+            "flash_attention",
+            "T = f16, D = 64",
+            "B=1 H=1 S=256",
+            &[Target::H100],
+            &[("k", Transposed)],
+        ),
+        ("norms.rs", "layer_norm", "", "M=1 N=4096 eps=0", &[Target::A100], &[("bias", Reversed)]),
+    ] {
+        let definition = example(file, name);
+        for &target in targets {
+            let mut all = subjects(&definition, target).into_iter();
+            let mut subject = all.rfind(|it| it.label().contains(variant)).unwrap();
+            subject.fits_launches = true;
+            let plain = subject.run(shape, Strides::Aligned).counters;
+            for &(tensor, strides) in changes {
+                assert!(
+                    subject
+                        .scheduled
+                        .kernel
+                        .signature
+                        .params
+                        .iter()
+                        .any(|(_, it)| it.name == tensor)
+                );
+                subject.only = Some(tensor);
+                let changed = subject.run(shape, strides).counters;
+                let ratio = changed.instructions as f64 / plain.instructions as f64;
+                println!("{name} [{variant}] on {target} with `{tensor}` {strides:?}: {ratio:.3}");
+                assert!(ratio <= 1.25, "{name} on {target} with `{tensor}` {strides:?}: {ratio}");
+                for opcode in ["mma", "wgmma.mma_async", "cp.async.bulk", "cp.async.cg"] {
+                    assert_eq!(
+                        changed.of_opcode(opcode) > 0,
+                        plain.of_opcode(opcode) > 0,
+                        "{name}: {opcode}"
+                    );
+                }
+            }
+        }
     }
 }

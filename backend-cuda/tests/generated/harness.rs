@@ -1,11 +1,13 @@
-//! Compiles a kernel for a target, and runs it beside the simulator.
+//! Compiles a kernel for a target, and runs it on the emulator and the checker, beside the simulator.
 
 use std::collections::HashMap;
 
 use tilewright_cpu::scalar::{Format, raw};
+use tilewright_cpu::workspace;
+use tilewright_cuda::Entry;
 use tilewright_cuda::nvrtc::{DiskCache, Nvrtc, Resources};
-use tilewright_cuda::{CudaKernel, Entry, Path, PrintFormats, check, lower, lower_fitted};
 use tilewright_emulator::{Counters, Device, Launch, Module};
+use tilewright_gpu::{Facts, Role, Specializer, check};
 use tilewright_ir::{Arg, Definition, Expr, Signature, Target, Variant};
 use tilewright_schedule::{Scheduled, alternatives, check_written};
 use tilewright_syntax::SourceFile;
@@ -36,14 +38,28 @@ pub struct Subject<'a> {
     definition: &'a Definition,
     variant: &'a Variant,
     pub scheduled: Scheduled,
-    pub kernel: CudaKernel,
+    specializer: Specializer,
+    /// By their source.
     modules: HashMap<String, (Module, Resources)>,
-    /// Whether a launch that is poorly aligned gets an entry of its own, as it does on a device.
+    paths: Vec<Path>,
+    /// Whether a launch that is not row-major and aligned gets an entry of its own, as it does on a
+    /// device. Otherwise only the checker runs that one, which spares NVRTC.
     pub fits_launches: bool,
+    /// The one tensor that gets a run's strides, if the others are to stay aligned.
+    pub only: Option<&'a str>,
     /// How many roundings a float may be off by.
     pub looseness: f64,
     /// Contents for tensors, by name, in place of random ones. They repeat.
     pub contents: Vec<(&'a str, &'a [f64])>,
+}
+
+/// Which kind of entry ran on the emulator.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Path {
+    /// One for the launch's facts.
+    Fast,
+    /// The one for any launch.
+    General,
 }
 
 /// What a launch did.
@@ -67,15 +83,17 @@ pub fn subjects_in(definition: &Definition, target: Target, is_long: bool) -> Ve
         let found = alternatives(definition, variant, target, &check);
         let found = found.unwrap_or_else(|refusal| panic!("{refusal}")).into_iter();
         for scheduled in found.flat_map(Scheduled::forms).filter(|it| it.is_long_form == is_long) {
-            let kernel = lower(definition, &scheduled).expect("the schedule passed its check");
+            let specializer = Specializer::new(&scheduled);
             let (modules, contents) = (HashMap::new(), Vec::new());
             subjects.push(Subject {
                 definition,
                 variant,
                 scheduled,
-                kernel,
+                specializer,
+                paths: Vec::new(),
                 modules,
                 fits_launches: false,
+                only: None,
                 looseness: 1.0,
                 contents,
             });
@@ -118,7 +136,7 @@ impl Subject<'_> {
     }
 
     fn compile(&self, entry: &Entry) -> (Module, Resources) {
-        let architecture = self.scheduled.architecture();
+        let architecture = self.scheduled.target.architecture().unwrap();
         let compiled = Nvrtc::for_architecture(architecture)
             .and_then(|nvrtc| {
                 DiskCache::from_environment().compile(
@@ -151,9 +169,7 @@ impl Subject<'_> {
             }
         }
         for path in [Path::Fast, Path::General] {
-            let mut entries = self.kernel.entries().filter(|entry| entry.path() == path);
-            let has_run = entries.any(|entry| self.modules.contains_key(entry.name()));
-            assert!(has_run, "{}: {path:?} never ran", self.describe());
+            assert!(self.paths.contains(&path), "{}: {path:?} never ran", self.describe());
         }
     }
 
@@ -162,6 +178,11 @@ impl Subject<'_> {
         let tensor = |((_, param), seed): ((_, &tilewright_ir::Param), u64)| {
             let shape: Vec<i64> =
                 param.shape().iter().map(|it| evaluate(signature, it, values)).collect();
+            let strides = if self.only.is_none_or(|only| only == param.name) {
+                strides
+            } else {
+                Strides::Aligned
+            };
             let mut tensor = Tensor::new(param.dtype, &shape, strides, seed);
             if let Some((_, given)) = self.contents.iter().find(|(name, _)| *name == param.name) {
                 tensor.fill(|place| given[place % given.len()]);
@@ -181,13 +202,14 @@ impl Subject<'_> {
         let mut device = Device::new();
         let upload = |tensor: &Tensor| device.upload(&tensor.bytes).unwrap();
         let addresses: Vec<u64> = tensors.iter().flatten().map(upload).collect();
-        let host: Vec<u64> = tensors
-            .iter_mut()
-            .flatten()
-            .map(|it| it.bytes.as_mut_ptr().expose_provenance() as u64)
-            .collect();
+        let mut copies = tensors.clone();
+        let [host, of_copies] = [&mut tensors, &mut copies].map(|all| {
+            Vec::from_iter(
+                all.iter_mut().flatten().map(|it| it.bytes.as_mut_ptr().expose_provenance() as u64),
+            )
+        });
         let params = &self.variant.kernel.signature.params;
-        let [on_host, on_device] = [&host, &addresses].map(|addresses| {
+        let [on_host, on_checker, on_device] = [&host, &of_copies, &addresses].map(|addresses| {
             let mut addresses = addresses.iter();
             let arg = |((_, param), tensor): ((_, &tilewright_ir::Param), &Option<Tensor>)| {
                 match tensor {
@@ -206,6 +228,16 @@ impl Subject<'_> {
         let as_written = self.scheduled.without_rewrites(&self.variant.kernel);
         // SAFETY: the launch passed its checks, and `tensors` is not touched until the call returns.
         unsafe { tilewright_sim::run(&as_written, &checked(&on_host)) }.unwrap();
+        let ran =
+            workspace::lend(self.scheduled.kernel.workspace(), &checked(&on_checker), |launch| {
+                let function =
+                    self.specializer.function_for(&self.scheduled, launch, Role::Kernel).unwrap();
+                // SAFETY: the same holds of `copies`.
+                unsafe {
+                    tilewright_checker::run(&function, launch, &mut function.prints.empty_log())
+                }
+            });
+        ran.unwrap().unwrap_or_else(|hazard| panic!("{context}: on the checker, {hazard:?}"));
         let launch = checked(&on_device);
         let outcome = match self.scheduled.kernel.workspace().and_then(|it| it.extend(&launch)) {
             None => self.launch(&mut device, &launch, &context),
@@ -220,11 +252,15 @@ impl Subject<'_> {
             .iter()
             .zip(&tensors)
             .filter_map(|((_, it), tensor)| Some((it, tensor.as_ref()?)));
-        for ((param, expected), address) in named.zip(addresses) {
+        for (((param, expected), address), copy) in
+            named.zip(addresses).zip(copies.iter().flatten())
+        {
             let mut found = vec![0; expected.bytes.len()];
             device.read(address, &mut found).unwrap();
-            if let Err(difference) = expected.compare(&found, self.looseness) {
-                panic!("{context}: in `{}`, {difference}", param.name);
+            for (runner, found) in [("checker", &copy.bytes), ("emulator", &found)] {
+                if let Err(difference) = expected.compare(found, self.looseness) {
+                    panic!("{context}: on the {runner}, in `{}`, {difference}", param.name);
+                }
             }
         }
         outcome
@@ -236,20 +272,27 @@ impl Subject<'_> {
         launch: &tilewright_ir::Launch<'_>,
         context: &str,
     ) -> Outcome {
-        let fit = self.kernel.fit(launch).filter(|_| self.fits_launches);
-        let fitted = fit.map(|fit| lower_fitted(self.definition, &self.scheduled, &fit).unwrap());
-        let entry = fitted.as_ref().unwrap_or(self.kernel.entry_for(launch));
-        assert!(entry.suits(launch), "{context}");
-        self.modules.retain(|name, _| !name.ends_with("_fitted"));
-        if !self.modules.contains_key(entry.name()) {
-            self.modules.insert(entry.name().to_owned(), self.compile(entry));
+        let (definition, scheduled) = (self.definition, &self.scheduled);
+        let mut entry = Entry::for_launch(definition, scheduled, launch).unwrap();
+        if entry.name().ends_with("_fitted") && !self.fits_launches {
+            entry = Entry::for_facts(
+                definition,
+                scheduled,
+                &Facts::general(&scheduled.kernel.signature),
+            )
+            .unwrap();
         }
-        let (module, resources) = &self.modules[entry.name()];
-        let mut log: Vec<u8> =
-            PrintFormats::empty_log(256).into_iter().flat_map(u64::to_le_bytes).collect();
+        let path = if entry.name().ends_with("_general") { Path::General } else { Path::Fast };
+        self.paths.push(path);
+        let (source, prints) = (entry.source(), &entry.function().prints);
+        if !self.modules.contains_key(&source) {
+            self.modules.insert(source.clone(), self.compile(&entry));
+        }
+        let (module, resources) = &self.modules[&source];
+        let mut log: Vec<u8> = prints.empty_log().into_iter().flat_map(u64::to_le_bytes).collect();
         let log_address = device.upload(&log).unwrap();
         let counters = entry.grid(launch).map(|mut grid| {
-            if entry.is_persistent() {
+            if entry.function().is_persistent {
                 grid[0] = grid[0].min(2);
             }
             let shape = Launch {
@@ -264,22 +307,15 @@ impl Subject<'_> {
         device.read(log_address, &mut log).unwrap();
         let log: Vec<u64> =
             log.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
-        let printed = self.kernel.prints().map(|formats| {
-            formats.read(&log, &|value| {
-                let format =
-                    Format { debug: value.debug, width: value.width, precision: value.precision };
-                let mut text = String::new();
-                raw::print(&mut text, format, value.dtype, &value.shape, &value.elements).unwrap();
-                text
-            })
+        let printed = prints.read(&log, &|value| {
+            let format =
+                Format { debug: value.debug, width: value.width, precision: value.precision };
+            let mut text = String::new();
+            raw::print(&mut text, format, value.dtype, &value.shape, &value.elements).unwrap();
+            text
         });
-        let printed = printed.map(|it| it.lines).unwrap_or_default();
-        Outcome {
-            path: entry.path(),
-            counters: counters.unwrap_or_default(),
-            resources: *resources,
-            printed,
-        }
+        let printed = printed.lines;
+        Outcome { path, counters: counters.unwrap_or_default(), resources: *resources, printed }
     }
 }
 

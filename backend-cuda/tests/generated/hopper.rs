@@ -1,10 +1,9 @@
 //! `wgmma`, the copy engine, producers and persistent blocks give the right values with no hazard.
 
-use tilewright_cuda::Path;
 use tilewright_emulator::Counters;
 use tilewright_ir::Target;
 
-use crate::harness::{scheduled, subjects};
+use crate::harness::{Path, scheduled, subjects};
 use crate::matmul;
 use crate::tensors::Strides;
 
@@ -85,7 +84,9 @@ fn no_wgmma_that_reads_registers_is_left_in_flight() {
         ),
     ] {
         let definition = scheduled(options, &steps, kernel, H100);
-        let source = subjects(&definition, H100).remove(0).kernel.to_string();
+        let source =
+            tilewright_cuda::source_of(&definition, &subjects(&definition, H100)[0].scheduled)
+                .unwrap();
         for issued in source.split("_rs<").skip(1) {
             let (_, pending) = issued.split_once("tw::wait_for_products<").expect(&steps);
             assert!(pending.starts_with("0>"), "{steps}");

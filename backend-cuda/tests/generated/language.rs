@@ -1,7 +1,7 @@
 //! What only a block of many threads can get wrong.
 
 use tilewright_cuda::nvrtc::Nvrtc;
-use tilewright_cuda::{Path, source};
+use tilewright_cuda::{Entry, source};
 use tilewright_ir::limits::MAX_RANK;
 use tilewright_ir::{Arg, DType, Target, TensorDesc};
 
@@ -132,14 +132,14 @@ fn any_rust_name_is_safe_and_the_whole_source_compiles() {
 }
 
 #[test]
-fn a_launch_too_large_for_32_bits_takes_the_general_path() {
+fn a_launch_too_large_for_32_bits_counts_in_64() {
     let kernel = "fn copy(x: &Tensor<u8, M, N>, y: &mut Tensor<u8, M, N>) {
         for (m, n) in blocks((0..M, tiles(N))) {
             y.store((m, n), x.load((m, n)));
         }
     }";
     let definition = scheduled("", "tile(n = 4)", kernel, A100);
-    let kernel = subjects(&definition, A100).remove(0).kernel;
+    let scheduled = subjects(&definition, A100).remove(0).scheduled;
     let launched = |[rows, columns, stride]: [i64; 3]| {
         let args = [1 << 50, 1 << 60].map(|address| {
             let (mut shape, mut strides) = ([0; MAX_RANK], [0; MAX_RANK]);
@@ -148,11 +148,12 @@ fn a_launch_too_large_for_32_bits_takes_the_general_path() {
             Arg::Tensor(TensorDesc { address, dtype: DType::U8, rank: 2, shape, strides })
         });
         let (_, launch) = definition.check_launch(&[], &args).unwrap();
-        let entry = kernel.entry_for(&launch);
-        (entry.path(), entry.grid(&launch))
+        let entry = Entry::for_launch(&definition, &scheduled, &launch).unwrap();
+        let facts = &entry.function().assumptions.facts;
+        ([facts.has_small_extents, facts.tensors[0].has_short_offsets], entry.grid(&launch))
     };
-    assert_eq!(launched([1, 262_144, 0]), (Path::Fast, Some([65_536, 1, 1])));
-    assert_eq!(launched([3, 8, 1 << 30]), (Path::General, Some([6, 1, 1])));
-    assert_eq!(launched([1, 1 << 35, 0]), (Path::General, Some([1_717_986_919, 5, 1])));
+    assert_eq!(launched([1, 262_144, 0]), ([true, true], Some([65_536, 1, 1])));
+    assert_eq!(launched([3, 8, 1 << 30]), ([true, false], Some([6, 1, 1])));
+    assert_eq!(launched([1, 1 << 35, 0]), ([false, false], Some([1_717_986_919, 5, 1])));
     assert_eq!(launched([0, 8, 8]).1, None);
 }

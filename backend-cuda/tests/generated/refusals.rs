@@ -1,6 +1,6 @@
 //! A step that cannot do what it says is refused, with the numbers and a fix.
 
-use tilewright_cuda::check;
+use tilewright_gpu::check;
 use tilewright_ir::Target;
 use tilewright_schedule::check_written;
 

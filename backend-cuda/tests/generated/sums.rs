@@ -1,7 +1,7 @@
 //! The forms that long sums take keep their engines and pipelines, and only long launches take them.
 
+use tilewright_cuda::Entry;
 use tilewright_cuda::ahead::programs;
-use tilewright_cuda::{Entry, Path};
 use tilewright_ir::Target;
 
 use crate::harness::{example, subjects, subjects_in};
@@ -34,7 +34,7 @@ fn a_build_script_compiles_the_long_form_too() {
     let shown = short.scheduled.guards.iter().map(|it| short.scheduled.kernel.signature.show(it));
     assert_eq!(String::from_iter(shown), "(N + 1023) / 1024 <= 32768");
     assert!(long.scheduled.is_long_form && long.scheduled.guards.is_empty());
-    assert!(long.entries.iter().map(Entry::path).eq([Path::Fast, Path::General]));
+    assert!(long.entries.iter().map(Entry::name).eq(["cumsum_fast", "cumsum_general"]));
 }
 
 #[test]

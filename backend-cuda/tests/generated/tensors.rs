@@ -13,6 +13,10 @@ pub enum Strides {
     Shifted,
     /// Column-major with every other element left out, and the first axis reversed.
     Scattered,
+    /// As `Aligned`, with the last two axes exchanged in memory.
+    Transposed,
+    /// As `Aligned`, with the last axis reversed.
+    Reversed,
 }
 
 /// A tensor within a larger allocation, whose other bytes are NaN in any float.
@@ -37,17 +41,23 @@ impl Tensor {
         let mut desc =
             TensorDesc { address: 0, dtype, rank, shape: [0; MAX_RANK], strides: [0; MAX_RANK] };
         desc.shape[..rank].copy_from_slice(shape);
+        let is_aligned = !matches!(strides, Strides::Shifted | Strides::Scattered);
         let mut span = if strides == Strides::Scattered { 2 } else { 1 };
         for place in 0..rank {
-            let axis = if strides == Strides::Scattered { place } else { rank - 1 - place };
+            let axis = match strides {
+                Strides::Scattered => place,
+                Strides::Transposed if place < 2 && rank > 1 => rank - 2 + place,
+                _ => rank - 1 - place,
+            };
             desc.strides[axis] = span;
             span *= shape[axis].max(1);
-            span += if strides == Strides::Aligned && place == 0 { 16 } else { 0 };
+            span += if is_aligned && place == 0 { 16 } else { 0 };
         }
-        let mut first = i64::from(strides != Strides::Aligned);
-        if strides == Strides::Scattered && rank > 0 {
-            first += desc.strides[0] * (shape[0] - 1).max(0);
-            desc.strides[0] *= -1;
+        let mut first = i64::from(!is_aligned);
+        if matches!(strides, Strides::Scattered | Strides::Reversed) && rank > 0 {
+            let axis = if strides == Strides::Scattered { 0 } else { rank - 1 };
+            first += desc.strides[axis] * (shape[axis] - 1).max(0);
+            desc.strides[axis] *= -1;
         }
         desc.address = first as u64 * dtype.bytes();
         let mut tensor =

@@ -4,7 +4,7 @@
 //! of a given width. So a side of each matrix is three axes here: the thread, its vectors, and the
 //! elements of one.
 
-use tilewright_ir::{Target, WARP};
+use tilewright_ir::Target;
 
 use super::predict::seconds;
 
@@ -68,7 +68,9 @@ impl Configuration {
                 }}
             }}"
         );
-        let warps = (m.min(WARP).saturating_mul(n) / WARP, m.div_ceil(WARP));
+        // The timings are of an NVIDIA card.
+        let warp = Target::RTX_3090.gpu().map_or(1, |gpu| gpu.subgroup);
+        let warps = (m.min(warp).saturating_mul(n) / warp, m.div_ceil(warp));
         let mut steps = format!(
             "tile(m = {m}, n = {n}, k = {}), warps(n = {}, m = {}), \
              register_tile(m = 1, i = {i}, u = {u}, n = 1, j = {j}, v = {v})",

@@ -1,7 +1,7 @@
 //! Compiles a GPU's finalist with NVRTC, and drops it if it spills registers, which the cost model
 //! cannot foresee.
 
-use tilewright_cuda::lower_fitted;
+use tilewright_cuda::Entry;
 use tilewright_cuda::nvrtc::Nvrtc;
 use tilewright_ir::{Launch, words};
 use tilewright_schedule::Scheduled;
@@ -11,26 +11,21 @@ use super::task::Task;
 
 /// Compiles a GPU's finalist for the task's launch. Gives a sentence on its registers.
 pub fn assemble(task: &Task, scheduled: &Scheduled) -> Result<Option<String>, Failed> {
-    let Some(gpu) = task.target.gpu() else { return Ok(None) };
+    let Some(architecture) = task.target.architecture() else { return Ok(None) };
     let dropped =
         |reason: String| Failed::Finalist(reason.lines().next().unwrap_or_default().into());
-    let lowered =
-        tilewright_cuda::lower(&task.definition, scheduled).map_err(|it| dropped(it.message))?;
-    let Ok(nvrtc) = Nvrtc::for_architecture(gpu.architecture) else {
+    let Ok(nvrtc) = Nvrtc::for_architecture(architecture) else {
         let unchecked = "Spills were NOT checked, for want of NVRTC; run `cargo tilewright setup`.";
         return Ok(Some(unchecked.to_owned()));
     };
     let launch = task.problem.launch();
-    let entry_for = |launch: &Launch<'_>| {
-        let fitted =
-            lowered.fit(launch).and_then(|fit| lower_fitted(&task.definition, scheduled, &fit));
-        fitted.filter(|it| it.suits(launch)).unwrap_or_else(|| lowered.entry_for(launch).clone())
-    };
+    let entry_for = |launch: &Launch<'_>| Entry::for_launch(&task.definition, scheduled, launch);
     let entry = match scheduled.kernel.workspace().as_ref().and_then(|it| it.extend(&launch)) {
         Some(extended) => extended.at(0, 0, entry_for),
         None => entry_for(&launch),
     };
-    let compiled = nvrtc.compile(entry.name(), &entry.source(), gpu.architecture);
+    let entry = entry.map_err(|refusal| dropped(refusal.message))?;
+    let compiled = nvrtc.compile(entry.name(), &entry.source(), architecture);
     let report = compiled.map_err(|error| dropped(error.to_string()))?.resources(entry.name());
     match report.ok_or_else(|| dropped("NVRTC did not report its registers".to_owned()))? {
         it if it.spill_store_bytes > 0 => Err(dropped(format!(

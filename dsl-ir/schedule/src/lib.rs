@@ -13,10 +13,11 @@ mod simplify;
 pub mod steps;
 
 pub use schedule::{
-    Arrangement, Backend, CHUNK, GpuChoices, HOPPER, LongSum, MAX_THREADS, MatrixDot, Plan,
-    Producer, RUN, Scheduled, WarpgroupDot, alternatives, apply, check_written, swizzled_panel,
+    Arrangement, Backend, CHUNK, GpuChoices, LongSum, MAX_THREADS, MatrixDot, Plan, Producer, RUN,
+    Scheduled, WarpgroupDot, alternatives, apply, check_written, swizzled_panel,
 };
 pub use schedule::{Choices, Summary};
 pub use simplify::simplify;
+pub use steps::tma::can_fetch;
 
 use schedule::Draft;

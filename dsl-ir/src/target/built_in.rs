@@ -117,6 +117,7 @@ pub const TRAINIUM: Chip = Chip {
     matrix: Matrix {
         least_columns: 64,
         gflops: PerType::new(&[(F16, 91_750), (BF16, 91_750), (F32, 22_938)]),
+        ..BLANK.matrix
     },
     ..Chip::blank(MachineKind::Trainium)
 };

@@ -1,6 +1,8 @@
 //! The figures of a machine. Each field is the key of the same name in a target file, and is 0
 //! where the kind of machine has no such part. Cycles are those of `clock_mhz`.
 
+use super::gpu::{Gpu, MatrixInstruction};
+use super::nvidia;
 use crate::DType;
 use crate::MachineKind;
 
@@ -9,7 +11,8 @@ use crate::MachineKind;
 pub struct Chip {
     /// Which backend schedules for it.
     pub kind: MachineKind,
-    /// A GPU's compute capability, which settles its instructions.
+    /// An NVIDIA GPU's compute capability. It settles `subgroup`, `copies`, `atomics` and the matrix
+    /// instructions, which another GPU gives itself.
     pub architecture: u64,
     /// Processor cores, multiprocessors or NeuronCores.
     pub cores: u64,
@@ -21,6 +24,12 @@ pub struct Chip {
     pub blocks_per_core: u64,
     /// The most threads that a GPU's core holds.
     pub threads_per_core: u64,
+    /// The threads of a GPU that run together.
+    pub subgroup: Subgroup,
+    /// How a GPU can fill shared memory, other than through registers.
+    pub copies: Copies,
+    /// What a GPU's atomic instructions take, beside integers.
+    pub atomics: Atomics,
     /// Where tensors lie.
     pub memory: Memory,
     /// The cache that all cores share.
@@ -37,6 +46,25 @@ pub struct Chip {
     pub scalar: Scalar,
     /// Products of matrices.
     pub matrix: Matrix,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subgroup {
+    pub least: u64,
+    /// 0 stands for the same.
+    pub most: u64,
+}
+
+/// Each is 1 if the GPU has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Copies {
+    pub asynchronous: u64,
+    pub tma: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Atomics {
+    pub floats: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +131,12 @@ pub struct Scalar {
 pub struct Matrix {
     /// The fewest columns that an instruction is charged for.
     pub least_columns: u64,
+    /// The shape of a GPU's opaque instruction, for each type that has `gflops`.
+    pub rows: u64,
+    pub columns: u64,
+    pub depth: u64,
+    /// The instructions of that shape. It is no key.
+    pub instructions: &'static [MatrixInstruction],
     /// Of the whole chip, by the operands' type. A type with none cannot use the engine.
     pub gflops: PerType,
 }
@@ -143,6 +177,28 @@ impl PerType {
 }
 
 impl Chip {
+    /// Its capabilities, given that it is a GPU.
+    pub(super) fn gpu(&self) -> Gpu {
+        let gpu = Gpu {
+            architecture: self.architecture as u32,
+            sms: self.cores as u32,
+            shared_per_sm: self.scratchpad.kib << 10,
+            shared_per_block: self.scratchpad.block_kib << 10,
+            reserved_shared: 0,
+            threads_per_sm: self.threads_per_core as u32,
+            blocks_per_sm: self.blocks_per_core as u32,
+            subgroup: self.subgroup.least as u32,
+            largest_subgroup: self.subgroup.most.max(self.subgroup.least) as u32,
+            has_async_copies: self.copies.asynchronous > 0,
+            has_tma: self.copies.tma > 0,
+            has_float_atomics: self.atomics.floats > 0,
+            loads_matrices: false,
+            matrices: self.matrix.instructions,
+            warpgroup: None,
+        };
+        if self.architecture > 0 { nvidia::with_capabilities(gpu) } else { gpu }
+    }
+
     /// A chip with no figures.
     pub(super) const fn blank(kind: MachineKind) -> Self {
         Self {
@@ -153,6 +209,9 @@ impl Chip {
             launch_ns: 0,
             blocks_per_core: 0,
             threads_per_core: 0,
+            subgroup: Subgroup { least: 0, most: 0 },
+            copies: Copies { asynchronous: 0, tma: 0 },
+            atomics: Atomics { floats: 0 },
             memory: Memory { gb_per_s: 0, latency_cycles: 0 },
             cache: Cache { kib: 0, bytes_per_cycle: 0, latency_cycles: 0 },
             scratchpad: Scratchpad {
@@ -166,7 +225,14 @@ impl Chip {
             dma: Dma { engines: 0, mb_per_s: 0, run_overhead_bytes: 0 },
             vector: Vector { clock_mhz: 0, access_cycles: 0, lanes: PerType::new(&[]) },
             scalar: Scalar { clock_mhz: 0, lanes: 0 },
-            matrix: Matrix { least_columns: 0, gflops: PerType::new(&[]) },
+            matrix: Matrix {
+                least_columns: 0,
+                rows: 0,
+                columns: 0,
+                depth: 0,
+                instructions: &[],
+                gflops: PerType::new(&[]),
+            },
         }
     }
 }

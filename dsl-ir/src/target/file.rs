@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use super::keys::{Key, keys};
 use super::{Chip, Target};
 use crate::MachineKind;
-use crate::{DType, matrix_depth, words};
+use crate::{DType, MatrixInstruction, words};
 
 /// Changes when a key goes or changes its meaning.
 const VERSION: u64 = 1;
@@ -18,6 +18,10 @@ const MOST_BYTES: u64 = 1 << 20;
 const LONGEST_NAME: usize = 64;
 /// The keys that are no figure.
 const HEADINGS: [&str; 4] = ["version", "name", "kind", "base"];
+
+/// What an NVIDIA architecture settles.
+const CAPABILITIES: [&str; 6] =
+    ["subgroup", "copies", "atomics", "matrix.rows", "matrix.columns", "matrix.depth"];
 
 /// Why a target file cannot be used. It displays with the file and the line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +86,12 @@ impl Target {
             line: Some(line_at(text.as_bytes(), offset)),
             message,
         })
+    }
+
+    /// A GPU that is not NVIDIA's, with these matrix instructions. No file can spell their fragments.
+    #[doc(hidden)]
+    pub fn with_matrices(self, instructions: &[MatrixInstruction]) -> Self {
+        intern(self.name, *self.chip, instructions.to_vec())
     }
 
     /// A target file with all of its figures.
@@ -181,6 +191,14 @@ impl<'a> Entries<'a> {
         let mut chip = self.start()?;
         let keys = keys(chip.kind);
         self.0.iter().try_for_each(|entry| read(entry, &keys, &mut chip))?;
+        // Rates that come from a base are those of instructions that this GPU lacks.
+        if chip.kind == MachineKind::Gpu
+            && chip.architecture == 0
+            && chip.matrix.rows == 0
+            && self.find("matrix.gflops").is_none()
+        {
+            chip.matrix.gflops = Chip::blank(chip.kind).matrix.gflops;
+        }
         if self.find("base").is_none() {
             let mut required = keys.iter().filter(|key| key.is_required);
             required.try_for_each(|key| self.require(&key.path).map(drop))?;
@@ -194,7 +212,19 @@ impl<'a> Entries<'a> {
         match Target::from_name(name) {
             Some(built_in) if *built_in.chip == chip => Ok(built_in),
             Some(_) => entry.refuse("is that of a built-in target with other figures; change it"),
-            None => Ok(intern(name, chip)),
+            None => {
+                let [rows, columns, depth] =
+                    [chip.matrix.rows, chip.matrix.columns, chip.matrix.depth].map(|it| it as u32);
+                let opaque = |operands| MatrixInstruction {
+                    operands,
+                    rows,
+                    columns,
+                    depth,
+                    fragments: None,
+                };
+                let instructions = chip.matrix.gflops.types().filter(|_| rows > 0).map(opaque);
+                Ok(intern(name, chip, instructions.collect()))
+            }
         }
     }
 
@@ -235,6 +265,13 @@ impl<'a> Entries<'a> {
         if chip.kind != MachineKind::Gpu {
             return Ok(());
         }
+        if architecture == 0 {
+            return self.check_capabilities(chip);
+        }
+        if let Some(path) = CAPABILITIES.into_iter().find(|path| self.find(path).is_some()) {
+            return self
+                .refuse(path, "follows from `architecture`; set that to 0 for a GPU of your own");
+        }
         if Target::of_architecture(architecture as u32).is_none() {
             let known = Target::ALL.iter().filter_map(|it| Some(it.gpu()?.architecture));
             let complaint = format!("must be the nearest earlier one of {}", words::list(known));
@@ -242,7 +279,7 @@ impl<'a> Entries<'a> {
         }
         for dtype in DType::ELEMENTS {
             let path = format!("matrix.gflops.{dtype}");
-            let has_instruction = matrix_depth(dtype, architecture as u32).is_some();
+            let has_instruction = chip.gpu().matrix(dtype).is_some();
             match (has_instruction, chip.matrix.gflops.get(dtype)) {
                 (true, None) => {
                     return self.refuse(&path, format!("needs a figure on sm_{architecture}"));
@@ -254,6 +291,40 @@ impl<'a> Entries<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The same for a GPU that lists its own capabilities.
+    fn check_capabilities(&self, chip: &Chip) -> Checked {
+        let (Chip { subgroup, matrix, .. }, gpu) = (*chip, chip.gpu());
+        self.require("subgroup.least")?;
+        let sides = [
+            ("matrix.rows", matrix.rows),
+            ("matrix.columns", matrix.columns),
+            ("matrix.depth", matrix.depth),
+        ];
+        let has_matrices = sides.iter().any(|(_, side)| *side > 0);
+        let sizes =
+            [("subgroup.least", subgroup.least), ("subgroup.most", gpu.largest_subgroup.into())];
+        for (path, size) in sizes.into_iter().chain(sides.into_iter().filter(|_| has_matrices)) {
+            if !size.is_power_of_two() {
+                return self.refuse(path, "must be a power of two");
+            }
+        }
+        if subgroup.most != 0 && subgroup.most < subgroup.least {
+            return self.refuse("subgroup.most", "is less than `subgroup.least`");
+        }
+        if gpu.largest_subgroup > gpu.subgroup && (has_matrices || gpu.has_tma) {
+            let path = if has_matrices { "matrix.rows" } else { "copies.tma" };
+            return self
+                .refuse(path, "needs subgroups of one size, but `subgroup.most` allows more");
+        }
+        match (has_matrices, matrix.gflops.types().next()) {
+            (false, Some(_)) => {
+                self.refuse("matrix.gflops", "needs `matrix.rows`, `columns` and `depth`")
+            }
+            (true, None) => self.refuse("matrix.gflops", "needs a figure for some type"),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -287,9 +358,12 @@ fn read(entry: &Entry<'_>, keys: &[Key], chip: &mut Chip) -> Checked {
 }
 
 /// Keeps [`Target`] `Copy`, at the cost of one allocation for each distinct chip.
-fn intern(name: &str, chip: Chip) -> Target {
+fn intern(name: &str, mut chip: Chip, instructions: Vec<MatrixInstruction>) -> Target {
     static LOADED: Mutex<Vec<Target>> = Mutex::new(Vec::new());
     let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known_lists = loaded.iter().map(|it| it.chip.matrix.instructions);
+    chip.matrix.instructions =
+        known_lists.find(|&known| known == instructions).unwrap_or_else(|| instructions.leak());
     if let Some(&known) = loaded.iter().find(|it| it.name == name && *it.chip == chip) {
         return known;
     }

@@ -34,16 +34,17 @@ impl Key {
 pub(super) fn keys(kind: MachineKind) -> Vec<Key> {
     let mut keys = Vec::new();
     macro_rules! figures {
-        ($($($field:ident).+: $values:expr, $kinds:pat,)*) => {$(
+        ($is_required:literal; $($($field:ident).+: $values:expr, $kinds:pat,)*) => {$(
             if matches!(kind, $kinds) {
                 let path = [$(stringify!($field)),+].join(".");
                 let place = Place::Field(|chip| &mut chip.$($field).+);
-                keys.push(Key { path, values: $values, is_required: true, place });
+                keys.push(Key { path, values: $values, is_required: $is_required, place });
             }
         )*};
     }
     figures! {
-        architecture: 1..=1000, Gpu,
+        true;
+        architecture: 0..=1000, Gpu,
         cores: 1..=65_536, _,
         clock_mhz: 1..=100_000, _,
         launch_ns: 0..=1_000_000_000, _,
@@ -69,6 +70,17 @@ pub(super) fn keys(kind: MachineKind) -> Vec<Key> {
         vector.clock_mhz: 1..=100_000, Trainium,
         vector.access_cycles: 0..=1_000_000, Trainium,
         matrix.least_columns: 1..=1 << 20, Trainium,
+    }
+    figures! {
+        false;
+        subgroup.least: 4..=128, Gpu,
+        subgroup.most: 4..=128, Gpu,
+        copies.asynchronous: 0..=1, Gpu,
+        copies.tma: 0..=1, Gpu,
+        atomics.floats: 0..=1, Gpu,
+        matrix.rows: 0..=64, Gpu,
+        matrix.columns: 0..=64, Gpu,
+        matrix.depth: 0..=64, Gpu,
     }
     keys.extend(DType::ELEMENTS.map(|dtype| Key {
         path: format!("vector.lanes.{dtype}"),

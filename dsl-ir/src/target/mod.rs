@@ -4,10 +4,11 @@ mod built_in;
 mod chip;
 #[cfg(feature = "target-files")]
 mod file;
+mod gpu;
 #[cfg(feature = "target-files")]
 mod keys;
 mod kind;
-mod occupancy;
+mod nvidia;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -15,10 +16,10 @@ use std::hash::{Hash, Hasher};
 pub use chip::Chip;
 #[cfg(feature = "target-files")]
 pub use file::TargetError;
+pub use gpu::{Fragments, Gpu, MatrixInstruction, Spread};
 pub use kind::MachineKind;
-pub use occupancy::{WARP, register_limit};
 
-use crate::{DType, ScheduleTarget};
+use crate::ScheduleTarget;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -35,7 +36,7 @@ pub struct Target {
 pub enum Machine {
     /// Cores with vector registers and caches.
     Cpu,
-    /// An NVIDIA GPU.
+    /// A GPU.
     Gpu(Gpu),
     /// A NeuronCore, or a chip like it: engines around a partitioned scratchpad.
     Trainium,
@@ -49,34 +50,6 @@ impl MachineKind {
             Machine::Gpu(_) => Self::Gpu,
             Machine::Trainium => Self::Trainium,
         }
-    }
-}
-
-/// The limits of an NVIDIA GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Gpu {
-    /// The compute capability, such as 80 for `sm_80`.
-    pub architecture: u32,
-    /// Streaming multiprocessors.
-    pub sms: u32,
-    /// Bytes of shared memory on each.
-    pub shared_per_sm: u64,
-    /// Bytes of shared memory that one block may opt in to.
-    pub shared_per_block: u64,
-    /// Resident threads on each multiprocessor.
-    pub threads_per_sm: u32,
-    /// Resident blocks on each multiprocessor.
-    pub blocks_per_sm: u32,
-}
-
-/// The positions that one matrix instruction sums, if `architecture` has one for `dtype`. That for
-/// `f32` rounds its operands to TF32.
-pub fn matrix_depth(dtype: DType, architecture: u32) -> Option<u32> {
-    match (dtype, architecture) {
-        (DType::F16 | DType::BF16, 80..) => Some(16),
-        (DType::F16, 75..) | (DType::F32, 80..) => Some(8),
-        (DType::I8, 80..) => Some(32),
-        _ => None,
     }
 }
 
@@ -151,14 +124,7 @@ impl Target {
         match chip.kind {
             MachineKind::Cpu => Machine::Cpu,
             MachineKind::Trainium => Machine::Trainium,
-            MachineKind::Gpu => Machine::Gpu(Gpu {
-                architecture: chip.architecture as u32,
-                sms: chip.cores as u32,
-                shared_per_sm: chip.scratchpad.kib * KIB,
-                shared_per_block: chip.scratchpad.block_kib * KIB,
-                threads_per_sm: chip.threads_per_core as u32,
-                blocks_per_sm: chip.blocks_per_core as u32,
-            }),
+            MachineKind::Gpu => Machine::Gpu(chip.gpu()),
         }
     }
 
@@ -169,6 +135,18 @@ impl Target {
             Machine::Gpu(gpu) => Some(gpu),
             _ => None,
         }
+    }
+
+    /// Its compute capability, if it is an NVIDIA GPU.
+    #[doc(hidden)]
+    pub fn architecture(&self) -> Option<u32> {
+        Some(self.chip.architecture as u32).filter(|&number| number > 0)
+    }
+
+    /// How a schedule names the earliest built-in GPU that `can` do something, for a message.
+    #[doc(hidden)]
+    pub fn earliest(can: impl Fn(&Gpu) -> bool) -> Option<ScheduleTarget> {
+        Self::ALL.iter().find(|target| target.gpu().is_some_and(|gpu| can(&gpu))).map(Self::family)
     }
 
     /// How a schedule names it: `sm_80` and so on, or by its name if it is a user's own.
@@ -206,7 +184,7 @@ impl Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)?;
-        self.gpu().iter().try_for_each(|gpu| write!(f, " (sm_{})", gpu.architecture))
+        self.architecture().iter().try_for_each(|number| write!(f, " (sm_{number})"))
     }
 }
 

@@ -21,6 +21,7 @@ use std::{env, fmt, fs, thread};
 use tilewright_cuda::ahead::{Compiler, programs};
 use tilewright_cuda::nvrtc::DiskCache;
 use tilewright_cuda::precompiled::Precompiled;
+use tilewright_ir::precompiled::{FINGERPRINTS_VARIABLE, fingerprint, precompiled_variable};
 use tilewright_ir::{Definition, Target, words};
 use tilewright_syntax::STACK_BYTES;
 
@@ -113,10 +114,10 @@ impl Build {
             let path = folder.join(format!("tilewright-{number}-{name}.bin"));
             let shown = path.display();
             fs::write(&path, bytes).map_err(|error| format!("cannot write {shown}: {error}"))?;
-            tell(format!("rustc-env={}={shown}", tilewright_cuda::precompiled_variable(name)));
+            tell(format!("rustc-env={}={shown}", precompiled_variable(name)));
         }
-        let seen = Vec::from_iter(kernels.values().flatten().map(tilewright_cuda::fingerprint));
-        tell(format!("rustc-env={}={}", tilewright_cuda::FINGERPRINTS_VARIABLE, seen.join(",")));
+        let seen = Vec::from_iter(kernels.values().flatten().map(fingerprint));
+        tell(format!("rustc-env={}={}", FINGERPRINTS_VARIABLE, seen.join(",")));
         Ok(())
     }
 

@@ -5,6 +5,8 @@
 //! run.
 
 mod argument;
+#[cfg(feature = "checker")]
+mod checker;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -14,12 +16,16 @@ mod graph;
 mod host_memory;
 mod launch;
 mod memory;
+#[cfg(any(feature = "checker", feature = "cuda"))]
+mod print_log;
 mod program;
 mod reference;
 mod sim;
 mod view;
 
 pub use argument::{Argument, HasRank, Input, Output};
+#[cfg(feature = "checker")]
+pub use checker::Checker;
 pub use cpu::Cpu;
 #[cfg(feature = "cuda")]
 pub use cuda::Cuda;

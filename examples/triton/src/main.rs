@@ -11,7 +11,6 @@ use clap::Parser;
 use rows::Row;
 use sass::{Assembled, Result, Tools};
 use serde::Deserialize;
-use tilewright_cuda::Path;
 use tilewright_emulator::Counters;
 use tilewright_emulator::case::Case;
 use tilewright_ir::Target;
@@ -26,7 +25,7 @@ struct Options {
     /// The folder that `cases.py` wrote. Each kernel's source, PTX and SASS are left there
     #[arg(long)]
     cases: PathBuf,
-    /// Leaves out the general path, which takes longest
+    /// Leaves out the general form, which takes longest
     #[arg(long)]
     fast_only: bool,
     /// Runs only the rows whose folders' names contain one of these
@@ -98,8 +97,8 @@ fn read<T: serde::de::DeserializeOwned>(file: &FilePath) -> Result<T> {
     Ok(serde_json::from_str(&text)?)
 }
 
-/// Triton's figures for `row`, and then ours on each of `paths`.
-fn measure(row: &Row, case: &FilePath, paths: &[Path]) -> Result<Vec<Figures>> {
+/// Triton's figures for `row`, then ours, and unless it is `fast_only` those of our general form.
+fn measure(row: &Row, case: &FilePath, fast_only: bool) -> Result<Vec<Figures>> {
     let (tools, described): (Tools, Described) =
         (read(&case.join("tools.json"))?, read(&case.join("case.json"))?);
     let target = Target::of_architecture(row.architecture).ok_or("there is no such GPU")?;
@@ -118,8 +117,8 @@ fn measure(row: &Row, case: &FilePath, paths: &[Path]) -> Result<Vec<Figures>> {
     let known = version(&theirs).ok_or("Triton's PTX has no version")?;
     let Described { entry, block: [threads, ..], shared_bytes } = described;
     let mut all = vec![figures(ours::Ran { ptx: theirs, entry, threads, shared_bytes, counters })?];
-    for &path in paths {
-        let mut ran = ours::run(row, path, target, case)?;
+    for is_general in [false, true].into_iter().take(if fast_only { 1 } else { 2 }) {
+        let mut ran = ours::run(row, is_general, target, case)?;
         // Triton's ptxas may be older than NVRTC. It would refuse any instruction that it lacks.
         ran.ptx = ran.ptx.replacen(&version(&ran.ptx).ok_or("our PTX has no version")?, &known, 1);
         all.push(figures(ran)?);
@@ -136,7 +135,6 @@ fn compare(options: &Options) -> Result<bool> {
     if rows.is_empty() {
         return Err(format!("no row's name contains any of {:?}", options.rows).into());
     }
-    let paths = if options.fast_only { &[Path::Fast][..] } else { &[Path::Fast, Path::General] };
     println!(
         "Loop, Skipped, Matrix and Barriers count static SASS instructions. The last three columns are emulated.\n"
     );
@@ -147,10 +145,10 @@ fn compare(options: &Options) -> Result<bool> {
     );
     let (mut ratios, mut misses) = (Vec::new(), Vec::new());
     for row in &rows {
-        let all = measure(row, &options.cases.join(row.case), paths)
+        let all = measure(row, &options.cases.join(row.case), options.fast_only)
             .map_err(|error| format!("{}: {error}", row.case))?;
         let ratio = all[1].ratio(&all[0]);
-        let makers = ["Triton".to_owned(), format!("Ours ({ratio:.2})"), "General path".to_owned()];
+        let makers = ["Triton".to_owned(), format!("Ours ({ratio:.2})"), "General form".to_owned()];
         for ((figures, maker), label) in all.iter().zip(makers).zip([row.label, "", ""]) {
             figures.print(label, &maker);
         }

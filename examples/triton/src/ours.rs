@@ -4,9 +4,10 @@ use std::array::from_fn;
 use std::path::Path as FilePath;
 
 use half::f16;
+use tilewright_cuda::Entry;
 use tilewright_cuda::nvrtc::Nvrtc;
-use tilewright_cuda::{Path, check, lower};
 use tilewright_emulator::{Counters, Device, Launch, Module};
+use tilewright_gpu::{Facts, check};
 use tilewright_ir::{Arg, Binding, DType, Target, TensorDesc};
 use tilewright_schedule::{alternatives, check_written};
 use tilewright_syntax::SourceFile;
@@ -33,15 +34,15 @@ fn row_major(address: u64, dtype: DType, shape: &[i64]) -> Arg {
     Arg::Tensor(TensorDesc { address, dtype, rank, shape, strides })
 }
 
-/// Runs one path of `row` on the tensors in the folder `case`.
-pub fn run(row: &Row, path: Path, target: Target, case: &FilePath) -> Result<Ran> {
+/// Runs `row` on the tensors in the folder `case`. If it `is_general`, by the code for any strides.
+pub fn run(row: &Row, is_general: bool, target: Target, case: &FilePath) -> Result<Ran> {
     let Row { options, steps, kernel, architecture, .. } = row;
     let source =
         format!("#[kernel({options})] #[schedule(target = sm_{architecture}, {steps})] {kernel}");
     let definition = SourceFile::read(&source)?.parse(0)?.definition;
     check_written(&definition, &check)?;
     let variant = &definition.variants[0];
-    let code = lower(&definition, &alternatives(&definition, variant, target, &check)?[0])?;
+    let scheduled = alternatives(&definition, variant, target, &check)?.remove(0);
 
     let read = |place: usize| std::fs::read(case.join(format!("tensor{place}.bin")));
     let (mut device, inputs) = (Device::new(), row.shapes.len() - 1);
@@ -58,10 +59,12 @@ pub fn run(row: &Row, path: Path, target: Target, case: &FilePath) -> Result<Ran
     let args: Vec<Arg> =
         addresses.iter().zip(&row.shapes).map(|(&at, shape)| row_major(at, dtype, shape)).collect();
     let (_, launch) = definition.check_launch(&[dtype], &args)?;
-    let entry = if path == Path::Fast { code.entry_for(&launch) } else { code.entry(path) };
-    if entry.path() != path {
-        return Err("a launch would not take the fast path".into());
-    }
+    let entry = match is_general {
+        true => {
+            Entry::for_facts(&definition, &scheduled, &Facts::general(&scheduled.kernel.signature))?
+        }
+        false => Entry::for_launch(&definition, &scheduled, &launch)?,
+    };
     std::fs::write(case.join(format!("{}.cu", entry.name())), entry.source())?;
     let nvrtc = Nvrtc::for_architecture(*architecture)?;
     let ptx = nvrtc.compile("kernel.cu", &entry.source(), *architecture)?.ptx;

@@ -12,6 +12,8 @@ use tilewright_ir::{Definition, LoopVar, Target};
 use tilewright_schedule::Scheduled;
 use tilewright_schedule::steps::{MENU, Step};
 
+use tilewright_tests::made_up_gpus;
+
 use crate::trial::Trial;
 use crate::{SEEDS, each_seed};
 
@@ -20,17 +22,32 @@ const ATTEMPTS: u32 = 12;
 
 #[test]
 fn on_the_simulator() {
-    let seeds = seeds(SEEDS, 300);
-    let counts = run_all(seeds.clone(), Target::ALL, false);
+    reaches_every_step(seeds(SEEDS, 150), &[Target::CPU, Target::TRAINIUM]);
+}
+
+#[test]
+fn on_the_checker() {
+    let built_in = Target::ALL.iter().copied().filter(|target| target.gpu().is_some());
+    reaches_every_step(seeds(SEEDS, 300), &Vec::from_iter(built_in.chain(made_up_gpus())));
+}
+
+fn reaches_every_step(seeds: std::ops::Range<u64>, targets: &[Target]) {
+    let counts = run_all(seeds.clone(), targets, false);
     // Or else the draw has lost its reach, or a new step needs kernels that the grammar lacks.
-    for step in MENU.iter().filter(|_| seeds.end - seeds.start >= 300) {
+    for step in menu_of(targets).iter().filter(|_| seeds.end - seeds.start >= 150) {
         assert!(counts.contains_key(step.name), "no schedule had `{}`", step.name);
     }
 }
 
+/// The steps that some of `targets` take.
+fn menu_of(targets: &[Target]) -> Vec<&'static Step> {
+    let suits = |step: &&Step| targets.iter().any(|it| step.machines.contains(&it.chip().kind));
+    MENU.iter().copied().filter(suits).collect()
+}
+
 #[test]
 fn on_emulated_gpus() {
-    run_all(seeds(SEEDS, 6), &[Target::GTX_1080, Target::A100, Target::H100], true);
+    run_all(seeds(SEEDS, 30), &[Target::GTX_1080, Target::A100, Target::H100], true);
 }
 
 /// Gives the number of schedules that had each step.
@@ -57,12 +74,13 @@ fn run_all(
 
 fn run_one(seed: u64, targets: &[Target], emulates: bool) -> Scheduled {
     let rng = &mut Rng::with_seed(seed);
-    let (drawn, definition, scheduled) = draw(rng, targets, MENU[seed as usize % MENU.len()]);
+    let menu = menu_of(targets);
+    let (drawn, definition, scheduled) = draw(rng, targets, menu[seed as usize % menu.len()]);
     let signature = &definition.variants[0].kernel.signature;
     let (kernel, tiled) = (&scheduled.kernel, scheduled.kernel.loop_vars());
     let has_tiny_tiles =
         tiled.iter().any(|var| matches!(*var, LoopVar::Tiles(it) if kernel.size(it) < 8));
-    // The two launches mostly take the two paths of a GPU.
+    // On a GPU the two launches mostly have different facts.
     let launches = [true, false].map(|is_plain| {
         let budget = if is_plain { 80_000 } else { 15_000 } / if has_tiny_tiles { 10 } else { 1 };
         let extents = drawn.extents(rng, budget);
@@ -92,18 +110,11 @@ fn run_one(seed: u64, targets: &[Target], emulates: bool) -> Scheduled {
 
 fn draw(rng: &mut Rng, targets: &[Target], wanted: &Step) -> (Drawn, Definition, Scheduled) {
     let suits = |target: &&Target| wanted.machines.contains(&MachineKind::of(target.machine()));
-    let suited = Vec::from_iter(targets.iter().filter(suits).copied());
-    let targets = if suited.is_empty() { targets } else { &suited };
+    let targets = Vec::from_iter(targets.iter().filter(suits).copied());
     for attempt in 1.. {
         let drawn = Drawn::new(rng, Sizes::Any);
         let source = drawn.source("drawn", &[]);
-        // Most targets are GPUs, so the kind of machine is drawn first.
-        let kinds =
-            tilewright_ir::words::distinct(targets.iter().map(|it| MachineKind::of(it.machine())));
-        let kind = rng.choice(kinds).expect("there is a target");
-        let alike =
-            Vec::from_iter(targets.iter().filter(|it| MachineKind::of(it.machine()) == kind));
-        let (definition, target) = (parse(&source), *alike[rng.usize(..alike.len())]);
+        let (definition, target) = (parse(&source), targets[rng.usize(..targets.len())]);
         let wanted = Some(wanted).filter(|_| attempt <= ATTEMPTS);
         let drawing =
             catch_unwind(AssertUnwindSafe(|| draw_steps(rng, &definition, target, wanted)));

@@ -1,9 +1,11 @@
-//! Runs a scheduled kernel on the simulator or the emulator, beside the kernel as written.
+//! Runs a scheduled kernel on the simulator, the checker and the emulator, beside the kernel as written.
 
 use std::sync::Arc;
 
+use tilewright_cpu::workspace;
 use tilewright_cuda::device::{Buffer, Counters, DEFAULT_BUDGET, Gpu, Job, Operand, Stream};
 use tilewright_draw::{Arguments, Rng, backend, parse};
+use tilewright_gpu::{Role, Specializer};
 use tilewright_ir::{Arg, Definition, Launch, Target};
 use tilewright_schedule::{Scheduled, apply};
 
@@ -34,6 +36,12 @@ impl<'a> Trial<'a> {
             let simulated = self.simulate(&long, arguments).and_then(|it| it.compare(&expected));
             simulated.map_err(|it| format!("in a form for long sums, {it}"))?;
         }
+        if self.scheduled.target.gpu().is_some() {
+            for form in Scheduled::clone(&self.scheduled).forms() {
+                let checked = self.check(&form, arguments).and_then(|it| it.compare(&expected));
+                checked.map_err(|it| format!("on the checker, {it}"))?;
+            }
+        }
         let Some(stream) = &self.stream else { return Ok(None) };
         let emulated = self.emulate(stream, arguments);
         emulated.and_then(|it| it.compare(&expected)).map_err(|it| format!("emulated, {it}"))?;
@@ -53,6 +61,33 @@ impl<'a> Trial<'a> {
             format!("line {line} fails: {}", fault.message)
         })?;
         Ok(arguments)
+    }
+
+    fn check(&self, scheduled: &Scheduled, arguments: &Arguments) -> Result<Arguments, String> {
+        let mut arguments = arguments.clone();
+        let args = arguments.on_host();
+        let ran = workspace::lend(scheduled.kernel.workspace(), &self.launch(&args), |launch| {
+            let specializer = Specializer::new(scheduled);
+            // A fault in lowering must not hide behind the general form.
+            for facts in specializer.candidates(scheduled, launch) {
+                let refusal = specializer
+                    .function(scheduled, &facts, Role::Kernel)
+                    .err()
+                    .map(|it| it.message);
+                refusal.filter(|message| message.starts_with("a fault")).map_or(Ok(()), Err)?;
+            }
+            let function = specializer
+                .function_for(scheduled, launch, Role::Kernel)
+                .map_err(|it| it.message)?;
+            // SAFETY: the launch has passed its checks, and nothing else uses `arguments` meanwhile.
+            unsafe { tilewright_checker::run(&function, launch, &mut function.prints.empty_log()) }
+                .map_err(|hazard| {
+                    let line =
+                        self.definition.locations[hazard.pos.unwrap_or_default().0 as usize].line;
+                    format!("line {line} fails: {}", hazard.message)
+                })
+        });
+        ran.unwrap().map(|()| arguments)
     }
 
     /// Each whole allocation goes to the GPU, so that it keeps its strides and its surroundings.

@@ -9,8 +9,8 @@ use tilewright_ir::Target;
 use super::{Driver, FunctionId, Grid, StreamId};
 use crate::Arguments;
 use crate::device::{Card, Counters, DeviceError, Result, lock};
+use crate::entry::driver_codes;
 use crate::nvrtc::Compiled;
-use crate::tensor_map::driver_codes;
 
 pub(in crate::device) struct Emulated {
     device: Mutex<Device>,
@@ -19,9 +19,10 @@ pub(in crate::device) struct Emulated {
 
 impl Emulated {
     pub fn open(target: Target) -> Result<(Self, Card)> {
-        let gpu = target.gpu().ok_or_else(|| {
+        let gpu = target.gpu().filter(|_| target.architecture().is_some()).ok_or_else(|| {
+            let what = if target.gpu().is_some() { "an NVIDIA GPU" } else { "a GPU" };
             DeviceError::Unusable(format!(
-                "{target} is not a GPU; name one, such as `Target::A100`, or use `Sim`"
+                "{target} is not {what}; name one, such as `Target::A100`, or use `Sim`"
             ))
         })?;
         let device = Device::new();

@@ -5,12 +5,14 @@ use std::ffi::{CStr, CString, c_int, c_uint, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
+use tilewright_gpu::TensorMap;
+
 use super::library::{self as cuda, EncodedMap, Handle, PoolProperties, Status, check};
 use super::{Driver, FunctionId, Grid, StreamId};
+use crate::Arguments;
 use crate::device::{Card, Counters, DeviceError, Result, lock};
+use crate::entry::driver_codes;
 use crate::nvrtc::Compiled;
-use crate::tensor_map::driver_codes;
-use crate::{Arguments, TensorMap};
 
 /// A kernel must opt in to more dynamic shared memory than this.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;

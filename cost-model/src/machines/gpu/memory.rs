@@ -1,7 +1,7 @@
 //! A GPU's requests to shared memory and to tensors.
 
-use tilewright_cuda::{SharedRequests, TensorRequests};
-use tilewright_ir::{AxisKind, NodeId, Op, WARP, WriteMode};
+use tilewright_gpu::{SharedRequests, TensorRequests};
+use tilewright_ir::{AxisKind, NodeId, Op, WriteMode};
 
 use super::{LINE, Pricer};
 use crate::constants::gpu::{ENGINE_CYCLES, LOADED_AHEAD, LOOP_INSTRUCTIONS, REQUEST};
@@ -21,15 +21,13 @@ impl Pricer<'_> {
         work.busy[Engine::Scratchpad] += passes.max(count * REQUEST) / rate;
         work.counters.shared_wavefronts += wavefronts;
         work.counters.bank_conflicts += requests.conflicts as f64;
-        work.counters.scratchpad_bytes += count * f64::from(WARP * requests.lane_bytes);
+        work.counters.scratchpad_bytes += count * self.lanes * f64::from(requests.lane_bytes);
     }
 
     /// The node `id` makes `requests`. If it is a dot, they are those of an operand's load.
     pub(super) fn tensor(&self, work: &mut Work, id: NodeId, requests: &TensorRequests) {
-        let (kernel, Some(access)) = (self.kernel, requests.op.access()) else { return };
-        let operands = kernel.nodes[id].op.operands().into_iter();
-        let mut sources = operands.filter_map(|operand| kernel.values[operand].node);
-        let node = sources.find(|&it| kernel.nodes[it].op == requests.op).unwrap_or(id);
+        let (kernel, node, op) = (self.kernel, requests.node, &self.kernel.nodes[requests.node].op);
+        let Some(access) = op.access() else { return };
 
         let element = self.runs.tensor(access).dtype.bytes();
         let lane_bytes = u64::from(requests.width) * element;
@@ -43,7 +41,7 @@ impl Pricer<'_> {
             first.chunk_by(is_together).count() as f64
         };
         // The compiler loads once what a thread asks for twice, and so does a request.
-        let in_thread = match requests.op {
+        let in_thread = match *op {
             Op::Load { .. } => self.runs.distinct(access, &requests.runs),
             _ => 1.0,
         };
@@ -61,7 +59,7 @@ impl Pricer<'_> {
         let passes = if requests.is_async { 0.0 } else { passes * filled };
         work.busy[Engine::Scratchpad] += count * passes.max(REQUEST);
         let times = self.runs.ratio(node, id);
-        if let Op::Write { mode, .. } = requests.op {
+        if let Op::Write { mode, .. } = *op {
             work.counters.bytes_written += bytes;
             let trips = if mode == WriteMode::ScatterAdd { 2.0 } else { 1.0 };
             self.transfer(work, node, sectors * SECTOR as f64 * trips, times);
@@ -91,8 +89,8 @@ impl Pricer<'_> {
         }
     }
 
-    /// A copy by the copy engine, which one thread starts.
-    pub(super) fn bulk(&self, work: &mut Work, node: NodeId) {
+    /// A copy by the TMA, which one thread starts.
+    pub(super) fn tma(&self, work: &mut Work, node: NodeId) {
         let (kernel, chip) = (self.kernel, self.scheduled.target.chip());
         let Op::Stage { buffer, ref access, .. } = kernel.nodes[node].op else { return };
         let (shape, inside) = (self.runs.shape(access, SECTOR), self.runs.inside[node]);

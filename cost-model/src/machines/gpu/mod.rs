@@ -1,10 +1,10 @@
-//! An NVIDIA GPU. The CUDA emitter says which requests its code makes, and this prices them.
+//! A GPU. The requests of its code are counted on the thread IR, and this prices them.
 
 mod memory;
 
-use tilewright_cuda::{Action, Tally};
+use tilewright_gpu::{Action, Counts};
 use tilewright_ir::{
-    Arena, DType, Diagnostic, Gpu, Kernel, MapOp, NodeId, Op, Unroll, ValueId, WARP,
+    Arena, DType, Diagnostic, Gpu, Kernel, MapOp, MatrixInstruction, NodeId, Op, Unroll, ValueId,
 };
 use tilewright_schedule::Scheduled;
 
@@ -21,8 +21,10 @@ struct Pricer<'a> {
     scheduled: &'a Scheduled,
     kernel: &'a Kernel,
     runs: &'a Runs<'a>,
-    tally: &'a Tally,
+    counts: &'a Counts,
     warps: f64,
+    /// The threads in each.
+    lanes: f64,
     /// The blocks on a multiprocessor.
     resident: f64,
     /// The bytes of one run of each access that come from main memory.
@@ -39,12 +41,12 @@ pub fn describe(
     reuse: &Reuse<'_>,
 ) -> Result<Description, Diagnostic> {
     let (kernel, target, chip) = (&scheduled.kernel, scheduled.target, scheduled.target.chip());
-    let tally = tilewright_cuda::tally(scheduled, runs.sample.launch)?;
-    let wanted = registers(scheduled, &tally);
+    let counts = Counts::new(scheduled, runs.sample.launch)?;
+    let wanted = registers(scheduled, &counts);
     let limit = u64::from(scheduled.registers_per_thread());
     let nodes = kernel.walk(&kernel.body);
     let most = nodes.iter().map(|&node| wanted[node]).max().unwrap_or(OTHER_REGISTERS);
-    let occupancy = occupancy(gpu, &tally, most.min(limit) as u32);
+    let occupancy = occupancy(gpu, &counts, most.min(limit) as u32);
 
     let (cores, capacity) = (chip.cores as f64, (chip.cache.kib << 10) as f64 * USABLE_CACHE);
     let share = |rate: f64| (rate * SUSTAINED / active_cores(runs, cores)).min(CORE_BYTES);
@@ -52,8 +54,9 @@ pub fn describe(
         scheduled,
         kernel,
         runs,
-        tally: &tally,
-        warps: f64::from(tally.threads / WARP),
+        counts: &counts,
+        warps: f64::from(counts.threads / gpu.subgroup),
+        lanes: gpu.subgroup.into(),
         resident: occupancy.blocks_per_core as f64,
         misses: reuse.misses(capacity, cores * occupancy.blocks_per_core as f64),
         cache_rate: share(chip.cache.bytes_per_cycle as f64),
@@ -71,25 +74,25 @@ pub fn describe(
     Ok(Description {
         cores,
         occupancy,
-        allocations: buffers_within(scheduled, tally.shared_bytes.into(), "exchanges"),
+        allocations: buffers_within(scheduled, counts.shared_bytes, "exchanges"),
         works,
         start,
-        overlaps_blocks: scheduled.gpu.persistent && tally.all_threads > tally.threads,
+        overlaps_blocks: scheduled.gpu.persistent && counts.all_threads > counts.threads,
     })
 }
 
 /// The registers that a thread would like at each node.
-fn registers(scheduled: &Scheduled, tally: &Tally) -> Arena<NodeId, u64> {
+fn registers(scheduled: &Scheduled, counts: &Counts) -> Arena<NodeId, u64> {
     let kernel = &scheduled.kernel;
     let words = |value: ValueId| {
         // A dot that reads an operand from memory holds only a part of it at a time.
         let is_unread = match kernel.op_of(value) {
             Some(Op::Staged(_) | Op::Load { .. }) => {
-                kernel.values[value].node.is_some_and(|node| tally.actions[node].is_empty())
+                kernel.values[value].node.is_some_and(|node| counts.actions[node].is_empty())
             }
             _ => false,
         };
-        let elements = tally.elements[value].filter(|_| !is_unread).unwrap_or(0);
+        let elements = counts.elements[value].filter(|_| !is_unread).unwrap_or(0);
         (elements * kernel.ty(value).dtype.bytes()).div_ceil(4)
     };
     let mut wanted = kernel.lifetimes().totals(&kernel.values.ids().map(words).collect());
@@ -98,7 +101,7 @@ fn registers(scheduled: &Scheduled, tally: &Tally) -> Arena<NodeId, u64> {
         let op = &kernel.nodes[node].op;
         if let Op::Dot { .. } = op {
             // Each of two steps' operands is about a side of the square that a thread sums.
-            let sums = tally.elements[kernel.nodes[node].results[0]].unwrap_or(1);
+            let sums = counts.elements[kernel.nodes[node].results[0]].unwrap_or(1);
             let reads_them = !matches!(scheduled.warpgroup_dot(op), Some(Ok(_)));
             wanted[node] += DOT_REGISTERS + if reads_them { 4 * sums.isqrt() } else { 0 };
         }
@@ -106,8 +109,8 @@ fn registers(scheduled: &Scheduled, tally: &Tally) -> Arena<NodeId, u64> {
     wanted
 }
 
-fn occupancy(gpu: Gpu, tally: &Tally, registers: u32) -> Occupancy {
-    let (threads, shared) = (tally.all_threads, u64::from(tally.shared_bytes));
+fn occupancy(gpu: Gpu, counts: &Counts, registers: u32) -> Occupancy {
+    let (threads, shared) = (counts.all_threads, counts.shared_bytes);
     let blocks = gpu.resident_blocks(threads, registers, shared).max(1);
     let limit = match blocks {
         _ if blocks == gpu.threads_per_sm / threads => "threads",
@@ -128,7 +131,7 @@ fn occupancy(gpu: Gpu, tally: &Tally, registers: u32) -> Occupancy {
 impl Pricer<'_> {
     /// Adds `count` warp instructions, each `slowness` times as long as one on `f32`.
     fn issue(&self, work: &mut Work, count: f64, slowness: f64) {
-        let cycles = f64::from(WARP) * slowness / lanes(self.scheduled.target);
+        let cycles = self.lanes * slowness / lanes(self.scheduled.target);
         work.busy[Engine::Vector] += count * cycles.max(1.0 / SCHEDULERS / ISSUED);
         work.serial += count / self.warps * (cycles * SCHEDULERS).max(WARP_CYCLES);
     }
@@ -141,8 +144,8 @@ impl Pricer<'_> {
     /// The warp instructions that touch each element of a tile once.
     fn passes(&self, value: ValueId) -> f64 {
         let spread =
-            self.kernel.elements(&self.kernel.ty(value).axes).div_ceil(self.tally.threads.into());
-        self.tally.elements[value].unwrap_or(spread) as f64 * self.warps
+            self.kernel.elements(&self.kernel.ty(value).axes).div_ceil(self.counts.threads.into());
+        self.counts.elements[value].unwrap_or(spread) as f64 * self.warps
     }
 
     fn node(&self, id: NodeId, spilled: u64) -> Work {
@@ -167,19 +170,18 @@ impl Pricer<'_> {
                 self.pass(&mut work, count * self.warps);
             }
             // With a producer, each warp waits for a slot and hands it back by itself.
-            Op::Pipelined { .. } if self.tally.all_threads > self.tally.threads => {
+            Op::Pipelined { .. } if self.counts.all_threads > self.counts.threads => {
                 self.pass(&mut work, LOOP_INSTRUCTIONS * self.warps)
             }
-            Op::Pipelined { .. } => self.barrier(&mut work),
             Op::Arrive { .. } => {
                 work.latency = 2.0 * self.scheduled.target.chip().cache.latency_cycles as f64
             }
             _ => {}
         }
-        for action in &self.tally.actions[id] {
+        for action in &self.counts.actions[id] {
             match action {
                 Action::Tensor(requests) => self.tensor(&mut work, id, requests),
-                Action::Bulk => self.bulk(&mut work, id),
+                Action::Tma => self.tma(&mut work, id),
                 Action::Shared(requests) => self.shared(&mut work, requests),
                 Action::Shuffles(count) => {
                     self.pass(&mut work, 2.0 * *count as f64);
@@ -203,7 +205,7 @@ impl Pricer<'_> {
     }
 
     fn map(&self, work: &mut Work, op: MapOp, operands: &[ValueId], result: ValueId) {
-        let (target, is_formula) = (self.scheduled.target, self.tally.elements[result].is_none());
+        let (target, is_formula) = (self.scheduled.target, self.counts.elements[result].is_none());
         let dtype = self.kernel.ty(operands[operands.len() - 1]).dtype;
         if is_formula && self.kernel.ty(result).dtype != DType::Bool {
             // An index is folded into addresses, once for the thread.
@@ -221,7 +223,7 @@ impl Pricer<'_> {
         }
         let is_fast = self.scheduled.choices.fast_math && dtype.is_float();
         self.issue(work, count * if is_fast { FAST_FUNCTION } else { EXACT_FUNCTION }, slowness);
-        work.busy[Engine::Scalar] += count * f64::from(WARP) / target.chip().scalar.lanes as f64;
+        work.busy[Engine::Scalar] += count * self.lanes / target.chip().scalar.lanes as f64;
     }
 
     fn dot(&self, work: &mut Work, id: NodeId) {
@@ -234,27 +236,28 @@ impl Pricer<'_> {
         {
             let rate = gflops as f64 * 1e3 / 2.0 / (chip.cores * chip.clock_mhz) as f64;
             let mut cycles = products / rate;
-            let mut piece = 16 * 8;
+            let MatrixInstruction { rows, mut columns, depth, .. } = *matrix.instruction;
             if let Some(Ok(shared)) = self.scheduled.warpgroup_dot(&node.op) {
                 // Each instruction reads its operands from shared memory, and waits if that is slower.
-                piece = 16 * shared.columns;
+                columns = shared.columns;
                 let is_staged = matches!(self.kernel.op_of(left), Some(Op::Staged(_)));
-                let sides =
-                    1.0 / 64.0 + if is_staged { 1.0 / f64::from(shared.columns) } else { 0.0 };
+                let group = self.scheduled.capabilities().warpgroup.unwrap_or(1);
+                let sides = 1.0 / f64::from(rows * group)
+                    + if is_staged { 1.0 / f64::from(shared.columns) } else { 0.0 };
                 let bytes = products * sides * dtype.bytes() as f64;
                 cycles = cycles.max(bytes / chip.scratchpad.bytes_per_cycle as f64);
                 work.counters.scratchpad_bytes += bytes;
             }
             work.busy[Engine::Matrix] += cycles;
-            self.pass(work, products / f64::from(piece * matrix.depth));
+            self.pass(work, products / f64::from(rows * columns * depth));
             // Each scheduler has a tensor core of its own.
             work.serial = work.serial.max(cycles * SCHEDULERS / self.warps);
             return;
         }
-        let count = (products / f64::from(WARP)).max(self.passes(result));
+        let count = (products / self.lanes).max(self.passes(result));
         self.issue(work, count, slowness(self.scheduled.target, self.kernel.ty(result).dtype));
         if dtype != self.kernel.ty(result).dtype {
-            let sums = self.tally.elements[result].unwrap_or(1) as f64;
+            let sums = self.counts.elements[result].unwrap_or(1) as f64;
             self.issue(work, count * 2.0 / sums.sqrt(), 1.0);
         }
     }

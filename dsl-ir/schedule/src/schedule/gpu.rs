@@ -5,7 +5,7 @@ mod code_size;
 
 use std::collections::BTreeMap;
 
-use tilewright_ir::{AxisId, BufferId, DType, Op, ParamId, WARP, register_limit};
+use tilewright_ir::{AxisId, BufferId, DType, Gpu, MatrixInstruction, Op, ParamId};
 
 use super::{Arrangement, GpuChoices, Scheduled, Summary};
 
@@ -14,7 +14,7 @@ pub const MAX_THREADS: u32 = 1024;
 /// Bytes in the widest access of one thread, which is the unit of swizzling and padding too.
 pub const CHUNK: u64 = 16;
 
-/// A dot as `mma.sync` computes it, in pieces of 16 rows by 8 columns by `depth`.
+/// A dot that runs in pieces, each of which is one matrix instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixDot {
     /// An axis that only the left operand has.
@@ -23,14 +23,15 @@ pub struct MatrixDot {
     pub columns: AxisId,
     /// The contracted axis.
     pub inner: AxisId,
-    /// The positions of `inner` that one instruction sums.
-    pub depth: u32,
+    /// A row of the target's table.
+    pub instruction: &'static MatrixInstruction,
 }
 
 impl MatrixDot {
     /// Each axis with the positions of it that one instruction covers.
     pub fn pieces(&self) -> [(AxisId, u32); 3] {
-        [(self.rows, 16), (self.columns, 8), (self.inner, self.depth)]
+        let MatrixInstruction { rows, columns, depth, .. } = *self.instruction;
+        [(self.rows, rows), (self.columns, columns), (self.inner, depth)]
     }
 }
 
@@ -51,17 +52,20 @@ impl GpuChoices {
         chosen.map_or(Arrangement::Plain, |&(_, arrangement)| arrangement)
     }
 
-    /// The positions that one matrix instruction sums, if `architecture` has one for `dtype`.
-    pub(crate) fn matrix_depth(&self, dtype: DType, architecture: u32) -> Option<u32> {
-        tilewright_ir::matrix_depth(dtype, architecture)
-            .filter(|_| dtype != DType::F32 || self.tf32)
+    /// The instruction with which `gpu` may multiply matrices of `dtype`.
+    pub(crate) fn instruction(
+        &self,
+        dtype: DType,
+        gpu: &Gpu,
+    ) -> Option<&'static MatrixInstruction> {
+        gpu.matrix(dtype).filter(|_| dtype != DType::F32 || self.tf32)
     }
 }
 
 impl Scheduled {
-    /// The target's compute capability, or 0 if it is no GPU.
-    pub fn architecture(&self) -> u32 {
-        self.target.gpu().map_or(0, |gpu| gpu.architecture)
+    /// Those of the target, which must be a GPU.
+    pub fn capabilities(&self) -> Gpu {
+        self.target.gpu().expect("the target is a GPU")
     }
 
     /// The count that `warps` gave `axis`.
@@ -74,13 +78,15 @@ impl Scheduled {
     /// the largest that suits the instruction is taken.
     pub fn matrix_dot(&self, dot: &Op) -> Option<MatrixDot> {
         let (kernel, &Op::Dot { left, axis: inner, .. }) = (&self.kernel, dot) else { return None };
-        let depth = self.gpu.matrix_depth(kernel.ty(left).dtype, self.architecture())?;
+        let instruction = self.gpu.instruction(kernel.ty(left).dtype, &self.target.gpu()?)?;
         let best = |axes: &[AxisId], piece: u32| {
             let size = |axis: AxisId| kernel.axes[axis].size.unwrap_or(0);
             axes.iter().copied().max_by_key(|&axis| (size(axis) % piece == 0, size(axis)))
         };
         let [rows, columns] = kernel.own_axes(dot).filter(|_| self.gpu.tensor_cores)?;
-        Some(MatrixDot { rows: best(&rows, 16)?, columns: best(&columns, 8)?, inner, depth })
+        let (rows, columns) =
+            (best(&rows, instruction.rows)?, best(&columns, instruction.columns)?);
+        Some(MatrixDot { rows, columns, inner, instruction })
     }
 
     /// The threads over which `register_tile` spreads those of `axes` that it names.
@@ -116,22 +122,24 @@ impl Scheduled {
 
     /// What `warps` or `register_tile` says, or else enough for the largest tile.
     fn count_threads(&self) -> u32 {
-        let kernel = &self.kernel;
+        let (kernel, subgroup) = (&self.kernel, self.capabilities().subgroup);
         if !self.gpu.warps.is_empty() {
-            return self.gpu.warps.iter().map(|(_, count)| count).product::<u32>() * WARP;
+            return self.gpu.warps.iter().map(|(_, count)| count).product::<u32>() * subgroup;
         }
         let dots = kernel.dots();
         if !self.choices.register_tile.is_empty() {
             let most = dots.iter().map(|(_, axes)| self.register_tile_threads(axes)).max();
-            return (most.unwrap_or(1).min(MAX_THREADS.into()) as u32).next_multiple_of(WARP);
+            return (most.unwrap_or(1).min(MAX_THREADS.into()) as u32).next_multiple_of(subgroup);
         }
         let is_chained = kernel.chains_dots();
         let for_dots = dots.iter().zip(kernel.tiles_like_results()).map(|(&(dot, axes), tiles)| {
             let elements = kernel.elements(axes);
             let wanted = match self.matrix_dot(dot) {
-                // Chained dots share by rows, 16 to a warp, as long as the sums then fit.
+                // Chained dots share by rows, one instruction's to a subgroup, as long as the sums then fit.
                 Some(matrix) if is_chained => {
-                    (elements / 64).min(2 * kernel.size(matrix.rows)).max(elements / 128)
+                    let by_rows = kernel.size(matrix.rows) * u64::from(subgroup)
+                        / u64::from(matrix.instruction.rows);
+                    (elements / 64).min(by_rows).max(elements / 128)
                 }
                 Some(_) => elements.saturating_mul(tiles) / 128,
                 None => elements / 64,
@@ -150,15 +158,16 @@ impl Scheduled {
                 usual.max(self.threads_for_short_code().min(largest))
             }
         };
-        wanted.clamp(WARP.into(), MAX_THREADS.into()).next_power_of_two() as u32
+        wanted.clamp(subgroup.into(), MAX_THREADS.into()).next_power_of_two() as u32
     }
 
     /// The registers that each of those threads may use.
     pub fn registers_per_thread(&self) -> u32 {
         let producer = self.producer();
         let given = producer.and_then(|it| it.registers).map(|(_, given)| given);
-        given
-            .unwrap_or_else(|| register_limit(self.threads() + producer.map_or(0, |it| it.threads)))
+        given.unwrap_or_else(|| {
+            self.capabilities().register_limit(self.threads() + producer.map_or(0, |it| it.threads))
+        })
     }
 
     /// The bytes of one slot of a staging buffer, with its padding.

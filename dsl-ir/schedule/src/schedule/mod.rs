@@ -29,7 +29,7 @@ pub use plan::Plan;
 pub(crate) use sums::Chain;
 pub use sums::{LongSum, RUN};
 pub(crate) use warpgroups::LONGEST_BOX;
-pub use warpgroups::{HOPPER, Producer, WarpgroupDot, swizzled_panel};
+pub use warpgroups::{Producer, WarpgroupDot, swizzled_panel};
 
 /// Lets a backend refuse a scheduled kernel, or say in sentences for the plan what it will do.
 pub type Backend<'a> = &'a dyn Fn(&Scheduled) -> Result<Vec<String>, Diagnostic>;

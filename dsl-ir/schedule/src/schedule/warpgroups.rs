@@ -1,14 +1,10 @@
-//! What Hopper does with warpgroups of four warps: `wgmma`, and registers that move from the
-//! threads that copy to those that compute.
+//! What a GPU with warpgroups does with them: products that read shared memory by themselves, as
+//! `wgmma` does, and registers that move from the threads that copy to those that compute.
 
-use tilewright_ir::{AxisId, BufferId, DType, Op, ValueId, WARP, register_limit};
+use tilewright_ir::{AxisId, BufferId, DType, Op, ValueId};
 
 use super::{Arrangement, CHUNK, MatrixDot, Scheduled};
 
-/// Threads in a warpgroup.
-const WARPGROUP: u32 = 4 * WARP;
-/// The one architecture that has `wgmma`.
-pub const HOPPER: u32 = 90;
 /// The most columns in one `wgmma`.
 const MOST_COLUMNS: u64 = 256;
 /// The longest row that `wgmma` and the copy engine can swizzle.
@@ -20,12 +16,13 @@ const PRODUCER_REGISTERS: u32 = 40;
 /// Room for addresses and an epilogue, beside the results of dots.
 const SPARE_REGISTERS: u64 = 64;
 
-/// A dot as `wgmma` computes it: each warpgroup takes 64 rows at a time, by all its columns.
+/// A dot as `wgmma` computes it: each warp takes one instruction's rows at a time, by all of its
+/// warpgroup's columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WarpgroupDot {
     /// Its axes.
     pub matrix: MatrixDot,
-    /// The warps that share the rows, a multiple of four.
+    /// The warps that share the rows, a whole number of warpgroups.
     pub row_warps: u32,
     /// The warpgroups that share the columns.
     pub column_groups: u32,
@@ -43,12 +40,12 @@ pub struct Producer {
 }
 
 impl Scheduled {
-    /// How `dot` runs as `wgmma`, or else what that would need. `None` unless it runs on Hopper's
-    /// tensor cores.
+    /// How `dot` runs as `wgmma`, or else what that would need. `None` unless it runs on the
+    /// tensor cores of a GPU with warpgroups.
     pub fn warpgroup_dot(&self, dot: &Op) -> Option<Result<WarpgroupDot, String>> {
-        let matrix = self.matrix_dot(dot).filter(|_| self.architecture() == HOPPER)?;
+        let (matrix, group) = self.matrix_dot(dot).zip(self.target.gpu()?.warpgroup)?;
         let &Op::Dot { left, right, .. } = dot else { return None };
-        Some(self.share_among_warpgroups(matrix, [left, right]).and_then(|shared| {
+        Some(self.share_among_warpgroups(matrix, group, [left, right]).and_then(|shared| {
             self.check_readable(left, matrix.rows, matrix.inner)?;
             self.check_readable(right, matrix.columns, matrix.inner).map(|()| shared)
         }))
@@ -57,28 +54,31 @@ impl Scheduled {
     fn share_among_warpgroups(
         &self,
         matrix: MatrixDot,
+        group: u32,
         operands: [ValueId; 2],
     ) -> Result<WarpgroupDot, String> {
-        let (kernel, MatrixDot { rows, columns, .. }) = (&self.kernel, matrix);
+        let (kernel, MatrixDot { rows, columns, instruction, .. }) = (&self.kernel, matrix);
         let name = |axis: AxisId| &kernel.axes[axis].name;
         let named = |axis| self.warp_count(axis).unwrap_or(1);
         let mut batch = kernel.axes_of(&operands);
         batch.retain(|axis| ![rows, columns, matrix.inner].contains(axis));
-        let free = self.threads() / WARP / named(rows) / named(columns);
+        let free = self.threads() / self.capabilities().subgroup / named(rows) / named(columns);
         let fits = |more: &u32| {
             free.is_multiple_of(*more)
-                && kernel.size(rows).is_multiple_of((16 * named(rows) * more).into())
+                && kernel.size(rows).is_multiple_of((instruction.rows * named(rows) * more).into())
         };
         let more = (1..=free).rev().find(fits).unwrap_or(0);
         let row_warps = named(rows) * more;
-        if more == 0 || !row_warps.is_multiple_of(4) || batch.iter().any(|&it| named(it) > 1) {
-            let rows = name(rows);
-            return Err(format!("4 warps along `{rows}`, or a multiple, with 16 positions each"));
+        if more == 0 || !row_warps.is_multiple_of(group) || batch.iter().any(|&it| named(it) > 1) {
+            let (rows, each) = (name(rows), instruction.rows);
+            return Err(format!(
+                "{group} warps along `{rows}`, or a multiple, with {each} positions each"
+            ));
         }
         let column_groups = named(columns) * free / more;
         let width = kernel.size(columns) / u64::from(column_groups);
         let is_wide_integer = kernel.ty(operands[0]).dtype == DType::I8 && width > 32;
-        let unit = if is_wide_integer { 16 } else { 8 };
+        let unit = u64::from(instruction.columns) * if is_wide_integer { 2 } else { 1 };
         if !kernel.size(columns).is_multiple_of(unit * u64::from(column_groups))
             || width > MOST_COLUMNS
         {
@@ -122,8 +122,9 @@ impl Scheduled {
             let Some(Ok(WarpgroupDot { matrix, columns, .. })) = self.warpgroup_dot(dot) else {
                 continue;
             };
+            let rows = matrix.instruction.rows * self.capabilities().warpgroup.unwrap_or(1);
             let sides =
-                dot.operands().into_iter().zip([(matrix.rows, 64), (matrix.columns, columns)]);
+                dot.operands().into_iter().zip([(matrix.rows, rows), (matrix.columns, columns)]);
             reads.extend(sides.filter(|&(operand, _)| is_it(operand)).map(|(_, read)| read));
         }
         reads
@@ -151,13 +152,15 @@ impl Scheduled {
     /// The threads that issue copies, if `warp_specialize` sets some apart.
     pub fn producer(&self) -> Option<Producer> {
         let consumers = Some(self.threads()).filter(|_| self.gpu.warp_specialize)?;
-        let (limit, all) = (register_limit(consumers + WARPGROUP), consumers + WARPGROUP);
+        let gpu = self.capabilities();
+        let group = gpu.subgroup * gpu.warpgroup.unwrap_or(1);
+        let (limit, all) = (gpu.register_limit(consumers + group), consumers + group);
         let is_short = self.dot_registers() + SPARE_REGISTERS > limit.into() && limit < 255;
-        if !is_short || self.architecture() != HOPPER || !consumers.is_multiple_of(WARPGROUP) {
-            return Some(Producer { threads: WARP, registers: None });
+        if !is_short || gpu.warpgroup.is_none() || !consumers.is_multiple_of(group) {
+            return Some(Producer { threads: gpu.subgroup, registers: None });
         }
-        let given = (limit * all - PRODUCER_REGISTERS * WARPGROUP) / consumers / 8 * 8;
-        Some(Producer { threads: WARPGROUP, registers: Some((PRODUCER_REGISTERS, given)) })
+        let given = (limit * all - PRODUCER_REGISTERS * group) / consumers / 8 * 8;
+        Some(Producer { threads: group, registers: Some((PRODUCER_REGISTERS, given)) })
     }
 
     /// The registers in which each thread holds the results of one loop's dots, at most.

@@ -60,8 +60,8 @@ impl<'a> Scope<'a> {
         self.target.chip().kind
     }
 
-    pub(super) fn architecture(&self) -> u32 {
-        self.target.gpu().map_or(0, |gpu| gpu.architecture)
+    pub(super) fn has_tma(&self) -> bool {
+        self.target.gpu().is_some_and(|gpu| gpu.has_tma)
     }
 
     /// The positions that `var` covers in all; the largest extent, where the host cannot tell.

@@ -1,7 +1,7 @@
 //! `register_tile(m = 6, n = 16)`: before, the compiler chooses how much of a dot's result one
 //! thread holds in registers; after, it is 6 positions of `m` by 16 of `n`.
 
-use tilewright_ir::{AxisId, Diagnostic, Kernel, StepCall, WARP, words};
+use tilewright_ir::{AxisId, Diagnostic, Kernel, StepCall, words};
 
 use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, warps};
 use crate::{MAX_THREADS, Scheduled};
@@ -145,7 +145,7 @@ fn check_gpu_threads(
         let message = "with `tensor_cores`, the instruction fixes what each thread holds";
         return refuse(message.to_owned(), "use `warps` in place of this step".to_owned());
     }
-    let mut lanes = 1;
+    let (mut lanes, warp) = (1, scheduled.capabilities().subgroup);
     for &axis in axes {
         let Some(count) = scheduled.register_count(axis) else { continue };
         let (name, size) = (&kernel.axes[axis].name, kernel.size(axis));
@@ -157,11 +157,11 @@ fn check_gpu_threads(
         if !scheduled.gpu.warps.is_empty() {
             let warps = u64::from(scheduled.warp_count(axis).unwrap_or(1));
             lanes *= threads / warps;
-            if !threads.is_multiple_of(warps) || !u64::from(WARP).is_multiple_of(lanes) {
+            if !threads.is_multiple_of(warps) || !u64::from(warp).is_multiple_of(lanes) {
                 let message = format!(
                     "`{name}` takes {threads} threads, which its {warps} in `warps` cannot supply"
                 );
-                let help = format!("each warp must cover exactly {WARP} pieces; or remove `warps`");
+                let help = format!("each warp must cover exactly {warp} pieces; or remove `warps`");
                 return refuse(message, help);
             }
         }
@@ -176,7 +176,7 @@ fn check_gpu_threads(
     }
     if !u64::from(threads).is_multiple_of(needed) || (names_all && needed != threads.into()) {
         let message = format!("a dot has {needed} pieces, but the block has {threads} threads");
-        return refuse(message, format!("give each dot the same multiple of {WARP} pieces"));
+        return refuse(message, format!("give each dot the same multiple of {warp} pieces"));
     }
     warps::check_sums_fit(scheduled, call)
 }

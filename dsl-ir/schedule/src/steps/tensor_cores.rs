@@ -1,8 +1,7 @@
 //! `tensor_cores`: before, each thread multiplies and adds one element at a time; after, a warp
-//! multiplies pieces of 16 rows by 8 columns in one instruction, or on Hopper four warps multiply 64
-//! rows by up to 256 columns.
+//! multiplies whole pieces in one instruction, or a warpgroup multiplies larger ones.
 
-use tilewright_ir::{AxisKind, DType, Diagnostic, StepCall, words};
+use tilewright_ir::{AxisKind, DType, Diagnostic, Gpu, MatrixInstruction, StepCall, Target, words};
 
 use super::{Candidates, Draft, MachineKind, Step};
 use crate::{MatrixDot, Scheduled};
@@ -41,10 +40,15 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
     let (mut shapes, mut needs) = (Vec::new(), Vec::new());
     for (dot, matrix) in dots.iter().filter_map(|(dot, _)| Some((dot, scheduled.matrix_dot(dot)?)))
     {
+        let MatrixInstruction { rows, columns, depth, .. } = *matrix.instruction;
         let by_warpgroups = scheduled.warpgroup_dot(dot);
         shapes.push(match &by_warpgroups {
-            Some(Ok(shared)) => format!("64x{}x{} (`wgmma`)", shared.columns, matrix.depth),
-            _ => format!("16x8x{}", matrix.depth),
+            Some(Ok(shared)) => format!(
+                "{}x{}x{depth} (`wgmma`)",
+                rows * scheduled.capabilities().warpgroup.unwrap_or(1),
+                shared.columns
+            ),
+            _ => format!("{rows}x{columns}x{depth}"),
         });
         needs.extend(by_warpgroups.and_then(Result::err));
     }
@@ -65,27 +69,30 @@ fn no_dot_suits(scheduled: &Scheduled, call: &StepCall) -> Diagnostic {
     let (kernel, family) = (&scheduled.kernel, scheduled.target.family());
     let product = kernel.ops().find(|op| kernel.multiplies_matrices(op));
     let dtype = product.map(|dot| kernel.ty(dot.operands()[0]).dtype);
-    let (message, help) = match dtype {
-        None => (
-            "there is nothing for tensor cores to do: no dot multiplies two matrices".to_owned(),
-            "remove this step",
-        ),
-        Some(_) if scheduled.architecture() < 75 => {
-            (format!("{family} has no tensor cores"), "use `target = sm_75` or later")
-        }
-        Some(dtype) => (
-            format!("the tensor cores of {family} are not used for dots of {dtype}"),
-            match dtype {
-                DType::F32 if scheduled.architecture() >= 80 => {
-                    "add `tf32`, which rounds the operands, or limit the schedule with `when(..)`"
-                }
-                DType::BF16 | DType::I8 => "use `target = sm_80` or later",
-                _ => {
-                    "they take f16, and from sm_80 bf16 and i8; limit the schedule with `when(..)`"
-                }
-            },
-        ),
+    let gpu = scheduled.capabilities();
+    let later = |can: &dyn Fn(&Gpu) -> bool| {
+        Target::earliest(can).map(|first| format!("use `target = {first}` or later"))
     };
+    let (message, help) = match dtype {
+        None => {
+            let message = "there is nothing for tensor cores to do: no dot multiplies two matrices";
+            (message.to_owned(), None)
+        }
+        Some(_) if gpu.matrices.is_empty() => {
+            (format!("{family} has no tensor cores"), later(&|gpu| !gpu.matrices.is_empty()))
+        }
+        Some(dtype) => {
+            let limit = "limit the schedule with `when(..)`";
+            let types = gpu.matrices.iter().map(|it| it.operands).filter(|&it| it != DType::F32);
+            let help = match gpu.matrix(dtype) {
+                Some(_) => format!("add `tf32`, which rounds the operands, or {limit}"),
+                None => later(&|gpu| dtype != DType::F32 && gpu.matrix(dtype).is_some())
+                    .unwrap_or_else(|| format!("they take {}; {limit}", words::list(types))),
+            };
+            (format!("the tensor cores of {family} are not used for dots of {dtype}"), Some(help))
+        }
+    };
+    let help = help.unwrap_or_else(|| "remove this step".to_owned());
     Diagnostic::new(call.pos, message).help(help)
 }
 
@@ -107,7 +114,10 @@ fn check_sizes(
                 _ => format!("`tile({name} = {larger})` fits"),
             };
             return Err(Diagnostic::new(call.pos, message)
-                .note(format!("one instruction covers 16x8x{}", matrix.depth))
+                .note(format!(
+                    "one instruction covers {}",
+                    matrix.pieces().map(|(_, it)| it.to_string()).join("x")
+                ))
                 .help(help));
         }
     }

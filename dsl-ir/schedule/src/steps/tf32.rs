@@ -1,7 +1,7 @@
 //! `tf32`: before, `tensor_cores` leaves `f32` dots alone; after, it rounds their operands to ten
 //! bits of mantissa and takes them too.
 
-use tilewright_ir::{DType, Diagnostic, Op, StepCall};
+use tilewright_ir::{DType, Diagnostic, Gpu, Op, StepCall, Target};
 
 use super::{Candidates, Draft, MachineKind, Step};
 use crate::Scheduled;
@@ -23,9 +23,13 @@ pub(super) static STEP: Step = Step {
 
 fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
     STEP.no_args(call)?;
-    if draft.target.gpu().is_none_or(|gpu| gpu.architecture < 80) {
+    let has_tf32 = |gpu: &Gpu| gpu.matrix(DType::F32).is_some();
+    if !draft.target.gpu().as_ref().is_some_and(has_tf32) {
         let message = format!("{} has no `tf32` instructions", draft.target.family());
-        return Err(Diagnostic::new(call.pos, message).help("use `target = sm_80` or later"));
+        let first = Target::earliest(has_tf32).expect("a built-in GPU has them");
+        return Err(
+            Diagnostic::new(call.pos, message).help(format!("use `target = {first}` or later"))
+        );
     }
     draft.gpu.tf32 = true;
     Ok(())

@@ -1,11 +1,13 @@
 //! `tma(a, b)`: before, every thread copies a part of each staged tile; after, one thread asks the
 //! copy engine for the whole tile, and the block waits on an `mbarrier`.
 
-use tilewright_ir::{Access, BufferId, Diagnostic, Kernel, Op, Slope, StepArg, StepCall, ValueId};
+use tilewright_ir::{
+    Access, BufferId, Diagnostic, Kernel, Op, Slope, StepArg, StepCall, Target, ValueId,
+};
 
 use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, show_tile};
 use crate::schedule::LONGEST_BOX;
-use crate::{Arrangement, CHUNK, HOPPER, Scheduled};
+use crate::{Arrangement, CHUNK, Scheduled};
 
 const MOST_RANK: usize = 5;
 /// A copy starts at a multiple of this many bytes of shared memory.
@@ -27,9 +29,7 @@ pub(super) static STEP: Step = Step {
 
 fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     let fetched = scope.tensors(|op, access| match *op {
-        Op::Load { fill, .. } if scope.architecture() >= HOPPER => {
-            obstacle(&scope.kernel, access, fill).is_none()
-        }
+        Op::Load { fill, .. } if scope.has_tma() => obstacle(&scope.kernel, access, fill).is_none(),
         _ => false,
     });
     STEP.offer_each(fetched, true)
@@ -37,12 +37,14 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
 
 /// Refuses `call` on a target with no copy engine.
 pub(super) fn require_engine(draft: &Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
-    if draft.target.gpu().is_some_and(|gpu| gpu.architecture >= HOPPER) {
+    if draft.target.gpu().is_some_and(|gpu| gpu.has_tma) {
         return Ok(());
     }
     let family = draft.target.family();
-    let message = format!("`{}` needs the copy engine of sm_90, which {family} lacks", call.name);
-    Err(Diagnostic::new(call.pos, message).help("use `target = sm_90`, or remove this step"))
+    let first = Target::earliest(|gpu| gpu.has_tma).expect("a built-in GPU has one");
+    let message = format!("`{}` needs the copy engine of {first}, which {family} lacks", call.name);
+    Err(Diagnostic::new(call.pos, message)
+        .help(format!("use `target = {first}`, or remove this step")))
 }
 
 /// Each copy of a tile of the tensor that `arg` names.
@@ -116,6 +118,13 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
         }
     }
     Ok(format!("The copy engine fetches the tiles of {}.", arguments::named(call)))
+}
+
+/// Whether the copy engine can fill `buffer` with what `stage` copies, as the tensor's axes are
+/// ordered now. A backend that reorders them asks again.
+pub fn can_fetch(scheduled: &Scheduled, stage: &Op) -> bool {
+    matches!(*stage, Op::Stage { buffer, ref access, fill }
+        if obstacle(&scheduled.kernel, access, fill).is_none() && misfit(scheduled, buffer, "").is_none())
 }
 
 /// Why the copy engine cannot fill `buffer` at these sizes, and a fix.

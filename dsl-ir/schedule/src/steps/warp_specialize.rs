@@ -2,10 +2,10 @@
 //! barrier in each iteration; after, a further warp starts them all, and each slot changes hands
 //! through two `mbarrier`s.
 
-use tilewright_ir::{Diagnostic, StepCall, WARP, words};
+use tilewright_ir::{Diagnostic, StepCall, words};
 
 use super::{Candidates, Draft, MachineKind, Step, tma};
-use crate::{HOPPER, MAX_THREADS, Scheduled};
+use crate::{MAX_THREADS, Scheduled};
 
 pub(super) static STEP: Step = Step {
     name: "warp_specialize",
@@ -16,7 +16,7 @@ pub(super) static STEP: Step = Step {
     keywords: &[],
     repeats: false,
     loses_accuracy: false,
-    candidates: Candidates::new(|scope| STEP.offer_if(scope.architecture() >= HOPPER, true))
+    candidates: Candidates::new(|scope| STEP.offer_if(scope.has_tma(), true))
         .needing(&["pipeline", "tma"]),
     apply,
     check,
@@ -60,7 +60,7 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
         );
         return refuse(message, "choose fewer warps".to_owned());
     }
-    let warps = threads / WARP;
+    let warps = threads / scheduled.capabilities().subgroup;
     Ok(match producer.registers {
         None => {
             format!("A further warp starts the pipelined copies, for the {warps} that compute.")

@@ -1,12 +1,10 @@
 //! `warps(m = 2, n = 2)`: before, the compiler chooses how many threads a block has; after, it has
 //! four warps, and each computes half of a tile's `m` by half of its `n`.
 
-use tilewright_ir::{AxisId, Diagnostic, Kernel, Op, StepArg, StepCall, WARP, words};
+use tilewright_ir::{AxisId, Diagnostic, Kernel, Op, StepArg, StepCall, Target, words};
 
 use super::{Candidate, Candidates, Draft, MachineKind, Scope, Step, arguments, show_tile};
 use crate::{MAX_THREADS, Scheduled};
-
-const MOST_WARPS: u32 = MAX_THREADS / WARP;
 
 pub(super) static STEP: Step = Step {
     name: "warps",
@@ -22,6 +20,10 @@ pub(super) static STEP: Step = Step {
     check,
 };
 
+fn subgroup(target: Target) -> u32 {
+    target.gpu().expect("only a GPU takes this step").subgroup
+}
+
 /// Powers of two over the last two axes of the tile that warps share.
 fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
     let (tiles, _) = shared_tiles(&scope.kernel);
@@ -32,7 +34,7 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
         [only] => (only, None),
         [.., first, last] => (first, Some(last)),
     };
-    STEP.offer((0..=MOST_WARPS.ilog2()).flat_map(|all| {
+    STEP.offer((0..=(MAX_THREADS / subgroup(scope.target)).ilog2()).flat_map(|all| {
         (0..=if last.is_some() { all } else { 0 }).map(move |along_last| {
             let mut args = vec![(first, Some(1 << (all - along_last)))];
             args.extend(last.filter(|_| along_last > 0).map(|it| (it, Some(1 << along_last))));
@@ -42,19 +44,20 @@ fn candidates(scope: &Scope<'_>) -> Vec<Candidate> {
 }
 
 fn apply(draft: &mut Draft<'_>, call: &StepCall) -> Result<(), Diagnostic> {
-    let mut total = 1u64;
+    let (mut total, warp) = (1u64, subgroup(draft.target));
+    let most = MAX_THREADS / warp;
     for arg in STEP.args(call)? {
         arguments::axes(draft.kernel, arg)?;
-        let count = STEP.count(arg, MOST_WARPS.into())?;
+        let count = STEP.count(arg, most.into())?;
         total = total.saturating_mul(count.into());
         draft.gpu.warps.push((arg.name.clone(), count));
     }
-    if total > MOST_WARPS.into() {
-        let threads = total.saturating_mul(WARP.into());
+    if total > most.into() {
+        let threads = total.saturating_mul(warp.into());
         let message =
             format!("{total} warps are {threads} threads, but a block has at most {MAX_THREADS}");
         return Err(Diagnostic::new(call.pos, message)
-            .help(format!("choose counts whose product is at most {MOST_WARPS}")));
+            .help(format!("choose counts whose product is at most {most}")));
     }
     check_names(draft.kernel, call)
 }
@@ -95,24 +98,30 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
     let matrices = dots.iter().filter_map(|(dot, _)| scheduled.matrix_dot(dot));
     let pieces: Vec<(AxisId, u32)> =
         matrices.flat_map(|dot| dot.pieces().into_iter().take(2)).collect();
-    let mut shares = Vec::new();
+    let (mut shares, warp) = (Vec::new(), scheduled.capabilities().subgroup);
     for (arg, &(_, count)) in call.args.iter().zip(&scheduled.gpu.warps) {
         for axis in arguments::axes(kernel, arg)? {
             let size = kernel.size(axis);
             let piece = pieces.iter().filter(|(of, _)| *of == axis).map(|(_, piece)| *piece).max();
             // A tile that does not suit the instruction is `tensor_cores`'s to refuse.
             let piece = piece.map(u64::from).filter(|&piece| size.is_multiple_of(piece));
-            check_divides(arg, count.into(), size, piece.unwrap_or(1))?;
+            check_divides(arg, count.into(), size, piece.unwrap_or(1), MAX_THREADS / warp)?;
             shares.push(format!("{} of `{}`", size / u64::from(count), arg.name));
         }
     }
     check_sums_fit(scheduled, call)?;
-    let warps = scheduled.threads() / WARP;
+    let warps = scheduled.threads() / warp;
     let who = if warps == 1 { "One warp".to_owned() } else { format!("Each of {warps} warps") };
     Ok(format!("{who} computes {}.", words::list(words::distinct(shares))))
 }
 
-fn check_divides(arg: &StepArg, count: u64, size: u64, piece: u64) -> Result<(), Diagnostic> {
+fn check_divides(
+    arg: &StepArg,
+    count: u64,
+    size: u64,
+    piece: u64,
+    most: u32,
+) -> Result<(), Diagnostic> {
     let name = &arg.name;
     let message = if !size.is_multiple_of(count) {
         format!("{count} warps cannot share `{name}`: {count} does not divide {size}")
@@ -122,7 +131,7 @@ fn check_divides(arg: &StepArg, count: u64, size: u64, piece: u64) -> Result<(),
     } else {
         return Ok(());
     };
-    let fits = (1..=u64::from(MOST_WARPS)).filter(|other| size.is_multiple_of(other * piece));
+    let fits = (1..=u64::from(most)).filter(|other| size.is_multiple_of(other * piece));
     let nearest = fits.min_by_key(|other| other.abs_diff(count)).unwrap_or(1);
     Err(Diagnostic::new(arg.pos, message).help(format!("`{name} = {nearest}` fits")))
 }

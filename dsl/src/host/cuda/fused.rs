@@ -5,10 +5,11 @@ use tilewright_cuda::device::{DeviceError, Graph, GraphLaunch};
 use tilewright_ir::Piece;
 
 use super::Cuda;
-use super::reports::{failure, launch_failure, print};
+use super::reports::{failure, launch_failure};
 use crate::Error;
 use crate::host::device::{Fused, Runtime};
 use crate::host::graph::Task;
+use crate::host::print_log::print;
 
 /// One kernel for all of `tasks`. Only NVRTC can make that, so without it each is a launch.
 pub(super) fn fuse(gpu: &Cuda, tasks: &[Task], pieces: &[Piece]) -> Result<Box<dyn Fused>, Error> {

@@ -1,8 +1,6 @@
-//! What a GPU has to tell the user: failures, and what kernels print.
+//! What a GPU has to tell the user of a failure.
 
-use tilewright_cpu::scalar::{Format, raw};
 use tilewright_cuda::device::DeviceError;
-use tilewright_cuda::{PrintFormats, PrintedValue};
 use tilewright_ir::Definition;
 
 use crate::Error;
@@ -29,19 +27,5 @@ pub(super) fn launch_failure(
             Error::Device { message: format!("cannot run `{name}`: {why}") }
         }
         error @ DeviceError::OutOfMemory(_) => failure(error),
-    }
-}
-
-pub(super) fn print(formats: &PrintFormats, log: &[u64]) {
-    let printed = formats.read(log, &|value| {
-        let PrintedValue { dtype, debug, width, precision, .. } = *value;
-        let (mut text, format) = (String::new(), Format { debug, width, precision });
-        raw::print(&mut text, format, dtype, &value.shape, &value.elements)
-            .expect("a string has room");
-        text
-    });
-    printed.lines.iter().for_each(|line| println!("{line}"));
-    if printed.overflowed {
-        eprintln!("the kernel printed more than the GPU's log holds; later lines were lost");
     }
 }

@@ -5,11 +5,12 @@ use tilewright_cuda::device::{Buffer, DeviceError, Job, Operand};
 use tilewright_cuda::precompiled::Precompiled;
 use tilewright_ir::Piece;
 
-use super::reports::{failure, launch_failure, print};
+use super::reports::{failure, launch_failure};
 use super::{Cuda, fused};
 use crate::host::device::{Device, Fused, Runtime, Sealed};
 use crate::host::graph::Task;
 use crate::host::memory::{Allocation, Home};
+use crate::host::print_log::print;
 use crate::host::program::Call;
 use crate::{Error, Target};
 

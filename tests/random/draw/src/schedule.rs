@@ -20,7 +20,7 @@ const COUNTS: &[u64] = &[1, 2, 2, 2, 3, 4, 4, 8];
 
 /// As the model's `backend`, whose crate would bring the runtime into a build script.
 pub fn backend(scheduled: &Scheduled) -> Result<Vec<String>, Diagnostic> {
-    Ok([tilewright_cpu::emit::check(scheduled)?, tilewright_cuda::check(scheduled)?].concat())
+    Ok([tilewright_cpu::emit::check(scheduled)?, tilewright_gpu::check(scheduled)?].concat())
 }
 
 /// The steps as an attribute lists them.

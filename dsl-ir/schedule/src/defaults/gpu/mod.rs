@@ -8,7 +8,7 @@ mod sizes;
 
 pub(super) use sizes::sizes;
 
-use tilewright_ir::{AxisId, Expr, Gpu, Kernel, Loop, LoopVar, Op, Schedule, StepCall, WARP};
+use tilewright_ir::{AxisId, Expr, Gpu, Kernel, Loop, LoopVar, Op, Schedule, StepCall};
 
 use self::shape::{USUAL_COLUMNS, at_most, contiguous_axes, fewer_than, reduced};
 use super::schedule;
@@ -43,7 +43,7 @@ pub(super) fn schedules(kernel: &Kernel, gpu: Gpu) -> Vec<Schedule> {
         return short.map(|guards| schedule(guards, [])).collect();
     };
     let few = fewer_than(kernel, u64::from(gpu.sms) * USUAL_COLUMNS * 2);
-    let few = few.map(|few| schedule(vec![few], [Some(walk.narrowing()), walk.unrolling()]));
+    let few = few.map(|few| schedule(vec![few], [Some(walk.narrowing(gpu)), walk.unrolling()]));
     let others = short.chain([Vec::new()]).map(|guards| schedule(guards, [walk.unrolling()]));
     few.into_iter().chain(others).collect()
 }
@@ -72,11 +72,11 @@ impl<'a> ColumnWalk<'a> {
     }
 
     /// As few columns as a sector and a warp allow, for when the usual width leaves the card idle.
-    fn narrowing(&self) -> StepCall {
+    fn narrowing(&self, gpu: Gpu) -> StepCall {
         let Self { kernel, columns, .. } = *self;
         let types = kernel.values.iter().map(|(_, value)| &value.ty);
         let stands_alone = types.filter(|ty| ty.has(columns)).all(|ty| ty.axes.len() == 1);
-        let width = if stands_alone { WARP.into() } else { SECTOR / self.element_bytes };
+        let width = if stands_alone { gpu.subgroup.into() } else { SECTOR / self.element_bytes };
         StepCall::unwritten("tile", [(&*kernel.axes[columns].name, Some(width))])
     }
 

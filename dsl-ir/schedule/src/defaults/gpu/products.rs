@@ -8,7 +8,7 @@ use tilewright_ir::{
 use super::{at_most, fewer_than};
 use crate::defaults::{schedule, step_on};
 use crate::steps::tma;
-use crate::{GpuChoices, HOPPER, Scheduled};
+use crate::{GpuChoices, Scheduled};
 
 /// The rows of one matrix instruction. A product with no more gets a flat tile.
 const FLAT_ROWS: i64 = 16;
@@ -44,8 +44,8 @@ impl Size {
     }
 
     /// The bytes of the contracted axis in a tile.
-    pub fn row_bytes(self, on_hopper: bool) -> u64 {
-        if on_hopper || self == Self::Flat { 128 } else { 64 }
+    pub fn row_bytes(self, by_warpgroups: bool) -> u64 {
+        if by_warpgroups || self == Self::Flat { 128 } else { 64 }
     }
 
     /// The sizes that `kernel` tells apart, each with its guards. The last has none.
@@ -64,9 +64,9 @@ impl Size {
                 sides.into_iter().filter_map(|(axis, size)| at_most(kernel, axis, size as i64 / 2));
             narrow.chain(few).reduce(|a, b| Expr::binary(ExprOp::Or, a, b))
         };
-        let (is_plain, on_hopper) = (!kernel.chains_dots(), gpu.architecture == HOPPER);
+        let (is_plain, by_warpgroups) = (!kernel.chains_dots(), gpu.warpgroup.is_some());
         let has_wide_tiles =
-            on_hopper && has_matrix_units(kernel, &dots, gpu) && suit_wide_tiles(kernel)[0];
+            by_warpgroups && has_matrix_units(kernel, &dots, gpu) && suit_wide_tiles(kernel)[0];
         // Chained dots share out only their rows, and their blocks may do unequal work.
         let few_rows = fewer_than(kernel, u64::from(gpu.sms) * Self::Large.tile(false).0 * 3 / 2);
         let few_rows = few_rows.filter(|_| {
@@ -103,8 +103,8 @@ pub(super) fn suit_wide_tiles(kernel: &Kernel) -> Vec<bool> {
 }
 
 fn has_matrix_units(kernel: &Kernel, dots: &[&Op], gpu: Gpu) -> bool {
-    let depth = |dtype| GpuChoices::default().matrix_depth(dtype, gpu.architecture);
-    dots.iter().any(|dot| depth(kernel.ty(dot.operands()[0]).dtype).is_some())
+    let instruction = |dtype| GpuChoices::default().instruction(dtype, &gpu);
+    dots.iter().any(|dot| instruction(kernel.ty(dot.operands()[0]).dtype).is_some())
 }
 
 pub(super) fn schedules(kernel: &Kernel, gpu: Gpu) -> Vec<Schedule> {
@@ -146,17 +146,21 @@ struct Loads<'a> {
 }
 
 impl<'a> Products<'a> {
-    fn on_hopper(&self) -> bool {
-        self.matrix_units && self.gpu.architecture == HOPPER && self.size != Size::Flat
+    fn by_warpgroups(&self) -> bool {
+        self.matrix_units && self.gpu.warpgroup.is_some() && self.size != Size::Flat
     }
 
     /// Lists of steps, best first. Each leaves out something that might be refused.
     fn step_choices(&self) -> Vec<Vec<Option<StepCall>>> {
         let (kernel, loads) = (self.kernel, self.loads());
         let stage = step_on("stage", kernel, loads.tensors.iter().copied());
+        // An opaque fragment is read by its strides, which a swizzled tile lacks.
+        let is_opaque =
+            self.matrix_units && self.gpu.matrices.iter().any(|it| it.fragments.is_none());
+        let arrangement = if is_opaque { "pad" } else { "swizzle" };
         let plain = vec![
             stage.clone(),
-            step_on("swizzle", kernel, loads.swizzled.iter().copied()),
+            step_on(arrangement, kernel, loads.swizzled.iter().copied()),
             self.matrix_units.then(|| StepCall::unwritten("tensor_cores", [])),
             self.grouping(),
         ];
@@ -167,7 +171,7 @@ impl<'a> Products<'a> {
         let mut choices = Vec::new();
         for peeling in [self.peeling(), Vec::new()] {
             let base = [pipelined.clone(), peeling].concat();
-            if self.on_hopper() {
+            if self.by_warpgroups() {
                 let mut fetched = words::distinct(loads.tensors.clone());
                 fetched.retain(|&tensor| self.suits_copy_engine(tensor));
                 let engine = [base.clone(), vec![step_on("tma", kernel, fetched)]].concat();
@@ -189,19 +193,20 @@ impl<'a> Products<'a> {
 
     /// As many as leave room for a second block, unless registers allow only one.
     fn stages(&self, loads: &Loads<'_>) -> u64 {
-        let (kernel, is_async) = (self.kernel, self.gpu.architecture >= 80);
+        let (kernel, is_async) = (self.kernel, self.gpu.has_async_copies);
         // Without `cp.async` a third stage hides nothing more.
         if !is_async || !self.matrix_units {
             return 2;
         }
         // Chained dots need the room, except that a third lets a producer's warpgroups drift apart.
         if kernel.chains_dots() {
-            return if self.on_hopper() { 3 } else { 2 };
+            return if self.by_warpgroups() { 3 } else { 2 };
         }
-        let (height, width) = self.size.tile(self.on_hopper() && suit_wide_tiles(self.kernel)[0]);
+        let (height, width) =
+            self.size.tile(self.by_warpgroups() && suit_wide_tiles(self.kernel)[0]);
         // Roughly: each further tensor has a tile of the right operand's shape.
         let rows = height + width * (words::distinct(&loads.tensors).len().max(2) as u64 - 1);
-        let slot = rows * self.size.row_bytes(self.on_hopper());
+        let slot = rows * self.size.row_bytes(self.by_warpgroups());
         let blocks = if width > height { 1 } else { 2 };
         let fits = |&stages: &u64| self.gpu.resident_blocks(128, 1, stages * slot + 1024) >= blocks;
         (2..=MOST_STAGES).rev().find(fits).unwrap_or(2)
@@ -221,7 +226,7 @@ impl<'a> Products<'a> {
             kernel.axes.iter().all(|(_, axis)| axis.size.is_none_or(|size| size <= 128));
         let (name, size) = (
             &*kernel.axes[axis].name,
-            if self.on_hopper() && is_narrow && self.size != Size::Small { 128 } else { 64 },
+            if self.by_warpgroups() && is_narrow && self.size != Size::Small { 128 } else { 64 },
         );
         vec![
             Some(StepCall::unwritten("tile", [(name, Some(size))])),
@@ -249,7 +254,7 @@ impl<'a> Products<'a> {
             {
                 let Some(Op::Load { access, .. }) = kernel.op_of(load) else { continue };
                 // `mma.sync` keeps in registers a left operand that is loaded before its dot's loop.
-                let is_kept = self.matrix_units && !self.on_hopper() && operand == left;
+                let is_kept = self.matrix_units && !self.by_warpgroups() && operand == left;
                 if parent(load) != parent(right) && (is_kept || load != operand) {
                     continue;
                 }
@@ -286,7 +291,8 @@ impl<'a> Products<'a> {
         let (kernel, [rows, columns]) = (self.kernel, self.kernel.own_axes(self.dots[0])?);
         let is_plain =
             kernel.grid.ends_with(&[LoopVar::Tiles(rows[0]), LoopVar::Tiles(columns[0])]);
-        let is_wide = self.on_hopper() && self.size == Size::Large && suit_wide_tiles(kernel)[0];
+        let is_wide =
+            self.by_warpgroups() && self.size == Size::Large && suit_wide_tiles(kernel)[0];
         let count = if is_wide { 16 } else { 8 };
         is_plain.then(|| {
             StepCall::unwritten("group", [(kernel.axes[rows[0]].name.as_str(), Some(count))])

@@ -4,7 +4,7 @@ use tilewright_ir::{AxisId, AxisKind, DType, Kernel, LoopVar, Op, words};
 
 use super::products::{Size, matrix_products, suit_wide_tiles};
 use super::{USUAL_COLUMNS, contiguous_axes, reduced};
-use crate::{HOPPER, Scheduled};
+use crate::Scheduled;
 
 pub(in crate::defaults) fn sizes(scheduled: &Scheduled) -> Vec<u32> {
     let mut sizer = Sizer::new(scheduled);
@@ -121,7 +121,8 @@ impl<'a> Sizer<'a> {
         };
         let (dtype, matrix) = (kernel.ty(left).dtype, scheduled.matrix_dot(dot));
         let (rows, columns) = (rows[rows.len() - 1], columns[columns.len() - 1]);
-        let on_hopper = matrix.is_some() && scheduled.architecture() == HOPPER;
+        let gpu = scheduled.capabilities();
+        let by_warpgroups = matrix.is_some() && gpu.warpgroup.is_some();
         let is_bare = may_be_wide && !has_fills;
         let (height, width) = match (is_chained, matrix) {
             (true, None) => (32, 32),
@@ -129,13 +130,11 @@ impl<'a> Sizer<'a> {
             (true, Some(_)) => (128, 64),
             _ if dtype == DType::F64 => size.tile(false).min((64, 64)),
             // Copies through registers, or fills, would leave room for only one block of 256 threads.
-            (_, None) if scheduled.architecture() < 80 || !is_bare => {
-                size.tile(false).min((128, 64))
-            }
-            _ => size.tile(on_hopper && may_be_wide),
+            (_, None) if !gpu.has_async_copies || !is_bare => size.tile(false).min((128, 64)),
+            _ => size.tile(by_warpgroups && may_be_wide),
         };
         let depth =
-            size.row_bytes(on_hopper) / dtype.bytes().max(if matrix.is_some() { 1 } else { 4 });
+            size.row_bytes(by_warpgroups) / dtype.bytes().max(if matrix.is_some() { 1 } else { 4 });
         let least = matrix.map_or([1; 3], |matrix| matrix.pieces().map(|(_, piece)| piece.into()));
         let wanted = [(rows, height), (columns, width), (inner, depth)];
         for ((axis, size), least) in wanted.into_iter().zip(least) {
