@@ -13,7 +13,7 @@ const SEEDS: &str = "TILEWRIGHT_COMPILED_SEEDS";
 fn main() {
     println!("cargo::rerun-if-env-changed={SEEDS}");
     let (mut kernels, mut rows) = (String::new(), String::new());
-    for seed in seeds(SEEDS, 4) {
+    for seed in seeds(SEEDS, 20) {
         let (name, rng) = (format!("drawn{seed}"), &mut Rng::with_seed(seed));
         let drawn = Drawn::new(rng, Sizes::OfLoops);
         let definition = parse(&drawn.source(&name, &[]));
