@@ -1,4 +1,4 @@
-//! `doctor`: what was found on this machine, and what is missing.
+//! The command `doctor` reports what was found on this machine, and what is missing.
 
 use std::num::NonZero;
 use std::process::{Command, Stdio};

@@ -1,4 +1,4 @@
-//! `emit`: a kernel's generated code.
+//! The command `emit` prints the code that is generated for a kernel.
 
 use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `emulate`: runs a PTX kernel that a folder of files describes.
+//! The command `emulate` runs a PTX kernel on the emulator. A folder of files describes the launch.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! `menu`: the step table.
+//! The command `menu` prints the steps that a schedule can hold.
 
 use serde_json::json;
 use tilewright_schedule::steps::{MENU, Step};

@@ -1,4 +1,5 @@
-//! What a command gives, and how that is printed.
+//! Every command gives its result both as text and as JSON. This prints the form that the user
+//! asked for.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;

@@ -1,4 +1,5 @@
-//! `profile`: the predicted time of one launch, and why.
+//! The command `profile` prints the time that the cost model predicts for one launch, and what that
+//! time is made of.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `--set`: values for some of a kernel's generic types, extents and scalars.
+//! Reads `--set`, which gives values to some of a kernel's generic types, extents and scalars.
 
 use std::collections::HashMap;
 

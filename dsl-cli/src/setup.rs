@@ -1,4 +1,4 @@
-//! `setup`: installs NVIDIA's own wheels of NVRTC where the loader looks for them.
+//! The command `setup` installs NVIDIA's own wheels of NVRTC where the loader looks for them.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};

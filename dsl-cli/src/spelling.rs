@@ -1,4 +1,4 @@
-//! Steps to and from the text of an attribute, and times as people read them.
+//! Converts steps to and from the text of an attribute, and writes times as people read them.
 
 use syn::Ident;
 use tilewright_ir::StepCall;

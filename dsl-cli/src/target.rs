@@ -1,4 +1,4 @@
-//! `--target`, and the command `target`, which prints one as a file.
+//! Reads the option `--target`. The command `target`, which prints a target as a file, is here too.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! What a `#[kernel]` item becomes.
+//! Writes the Rust that a `#[kernel]` item expands to.
 
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::quote;

@@ -1,4 +1,4 @@
-//! What the macro learns from the build around it.
+//! Finds out what the macro needs to know about the build in which it runs.
 
 use std::path::Path;
 use std::{env, fs};

@@ -1,4 +1,4 @@
-//! The one error type.
+//! Everything in this crate that can fail returns the `Error` that is defined here.
 
 use std::fmt;
 

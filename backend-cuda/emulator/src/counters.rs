@@ -1,4 +1,5 @@
-//! What a launch did, counted.
+//! The emulator counts what a launch does, such as its instructions and its memory traffic. Tests
+//! use the counts where a real card would be timed.
 
 use std::collections::BTreeMap;
 use std::fmt;

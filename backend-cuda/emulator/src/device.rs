@@ -1,4 +1,4 @@
-//! The emulated device: its memory, and launches.
+//! `Device` is the emulated GPU. A user allocates and fills its memory, and launches kernels on it.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,5 @@
-//! What can go wrong.
+//! The errors that loading PTX or launching a kernel can end in. What a running kernel does wrong
+//! is described in `hazard`.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! Reports of what a kernel did wrong.
+//! A hazard is something that a kernel did wrong, such as a race or a read of unwritten memory. Its
+//! report says which thread and instruction were at fault.
 
 use std::fmt;
 

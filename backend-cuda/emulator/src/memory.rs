@@ -1,4 +1,5 @@
-//! Bytes that remember whether they were written, and the address space that holds them.
+//! The emulator's memory remembers which of its bytes were written. This defines such bytes, and
+//! the address space that holds them.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Floating-point formats, and arithmetic in every rounding mode.
+//! Describes the floating-point formats, and does their arithmetic in each of PTX's rounding modes.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Format {

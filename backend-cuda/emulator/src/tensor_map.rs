@@ -1,4 +1,5 @@
-//! Tensor maps: the descriptors that TMA copies work from.
+//! A tensor map describes a tensor and a box of it to the tensor memory accelerator (TMA), which
+//! copies such boxes to and from shared memory.
 
 use crate::error::Error;
 use crate::number::{Format, from_bytes, to_bytes};

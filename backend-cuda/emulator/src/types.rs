@@ -1,4 +1,5 @@
-//! PTX's types, state spaces and scopes.
+//! Names PTX's data types, its state spaces (such as global and shared memory) and the scopes of
+//! its atomics and fences.
 
 use crate::number::Format;
 

@@ -1,4 +1,4 @@
-//! What a card is, and the schedules and the compiler that suit it.
+//! Describes a card as its driver reports it, and picks the target and the compiler that suit it.
 
 use tilewright_ir::{Gpu, Target};
 

@@ -1,4 +1,4 @@
-//! What can go wrong on a GPU.
+//! The ways in which opening a GPU, or running a kernel on it, can fail.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! `compare`: the cost model's predictions beside timings that others measured on real cards.
+//! The command `compare` sets the cost model's predictions beside timings that others measured on
+//! real cards.
 
 mod clblast;
 mod ladders;

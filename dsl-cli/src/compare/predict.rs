@@ -1,4 +1,4 @@
-//! Predicts the time of a kernel that is given as text, under steps that are too.
+//! Predicts a kernel's time from the text of its source and of its steps.
 
 use tilewright_ir::Target;
 use tilewright_model::{Problem, predict};

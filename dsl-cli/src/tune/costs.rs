@@ -1,4 +1,5 @@
-//! `--record` and `--check`: predicted costs that are kept beside the source.
+//! `tune --record` keeps predicted costs in a file beside the source, and `tune --check` compares
+//! today's with them.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! Random arguments for a launch, in the host's memory.
+//! Makes random arguments, in the host's memory, for the launches that the tuner times and checks.
 
 use std::ops::Range;
 

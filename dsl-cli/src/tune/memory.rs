@@ -1,4 +1,4 @@
-//! Earlier winners, which a search for a similar shape starts from.
+//! Remembers earlier winners on disk, so that a search for a similar shape can start from them.
 
 use std::path::PathBuf;
 

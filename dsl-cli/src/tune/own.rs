@@ -1,4 +1,5 @@
-//! Steps that a user adds to a search.
+//! A user can add steps of their own to a search, beyond those on the menu. This is the interface
+//! that such a step is written against.
 
 use std::fmt;
 

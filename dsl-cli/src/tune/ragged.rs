@@ -1,4 +1,5 @@
-//! Small launches whose extents are no multiples of a schedule's tiles.
+//! Picks small launches whose extents are no multiples of a schedule's tiles, so that a check
+//! reaches the partial tiles at the edges.
 
 use tilewright_ir::{AxisKind, Expr, LoopVar};
 use tilewright_model::{Problem, Roofline, predict};

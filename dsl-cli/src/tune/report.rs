@@ -1,4 +1,4 @@
-//! What `tune` prints.
+//! Writes the report that `tune` prints when its search has ended.
 
 use std::fmt::{self, Write};
 

@@ -1,4 +1,5 @@
-//! The tuner's files: lists of JSON records with a format version, replaced whole.
+//! Reads and writes the tuner's files. Each is a list of JSON records with a format version, and is
+//! replaced whole.
 
 use std::fs;
 use std::io::ErrorKind;

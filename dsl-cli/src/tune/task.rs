@@ -1,4 +1,4 @@
-//! What is tuned: one launch of one variant on one target.
+//! A task is what the tuner works on: one launch of one variant of a kernel, on one target.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -1,4 +1,5 @@
-//! One launch of a kernel file on a card, for the check of a real GPU.
+//! Times one launch of a kernel from a source file on a card. `gpu-check` uses this to test the
+//! cost model.
 
 use std::path::Path;
 use std::sync::Arc;

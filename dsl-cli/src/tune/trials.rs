@@ -1,4 +1,4 @@
-//! The candidates that a search has scored, within its budget.
+//! Keeps the candidates that a search has scored, and holds the search to its budget.
 
 use std::collections::HashSet;
 

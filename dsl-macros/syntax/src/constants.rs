@@ -1,4 +1,5 @@
-//! Literals, and the constants that Rust's number types name.
+//! Works out the values of literals, and of the constants that Rust's number types name, such as
+//! `f32::MAX`.
 
 use std::f64::consts;
 

@@ -1,4 +1,4 @@
-//! What to write instead of the habits of Triton, NumPy and PyTorch.
+//! Users bring habits from Triton, NumPy and PyTorch. These hints tell them what to write instead.
 
 use proc_macro2::{TokenStream, TokenTree};
 

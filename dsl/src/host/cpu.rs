@@ -1,4 +1,4 @@
-//! This machine's processor as a device.
+//! `Cpu` is the device that runs kernels on this machine's processor.
 
 use std::fmt;
 use std::num::NonZero;

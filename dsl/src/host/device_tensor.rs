@@ -1,4 +1,5 @@
-//! Tensors that stay on a device between launches.
+//! A `DeviceTensor` stays in a device's memory between launches, so that its elements are not
+//! copied for each.
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,4 +1,5 @@
-//! Device memory for the devices that run on this processor.
+//! `Cpu` and `Sim` run on this processor, so their device memory is the ordinary memory that is
+//! allocated here.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ops::Range;

@@ -1,4 +1,5 @@
-//! One run of a kernel's body as written.
+//! Runs a kernel's body as the plain Rust that it is written in. Every backend is tested against
+//! the results.
 
 use tilewright_ir::limits::MAX_EXTENTS;
 use tilewright_ir::{AxisKind, words};

@@ -1,4 +1,4 @@
-//! The simulator as a device.
+//! `Sim` is the device that runs kernels on the simulator.
 
 use std::fmt;
 use std::ops::Range;

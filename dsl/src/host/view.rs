@@ -1,4 +1,4 @@
-//! Parts of a device tensor, and other shapes for it, that copy nothing.
+//! A view is a part of a device tensor, or another shape for it. Making one copies nothing.
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,4 +1,5 @@
-//! A kernel's view of an argument.
+//! A kernel's body sees each tensor argument as a `Tensor`, which it loads tiles from and stores
+//! tiles to.
 
 use ndarray::{ArrayRef, ArrayViewD, ArrayViewMutD, Dimension};
 use tilewright_cpu::scalar::raw;

@@ -1,4 +1,4 @@
-//! cuBLAS, loaded if the machine has it.
+//! Loads cuBLAS, if the machine has it, so that its matmul can be timed beside ours.
 
 use std::ffi::{c_int, c_void};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! The cases, in the order in which they start.
+//! Lists the cases that the check runs, in the order in which they start.
 
 use std::collections::HashSet;
 

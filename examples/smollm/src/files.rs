@@ -1,4 +1,5 @@
-//! Where a checkpoint's files come from.
+//! The model finds a checkpoint's files through the trait `Files`, so that it need not know whether
+//! they lie in a folder or are downloaded.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,5 @@
-//! The contents of `case.json`.
+//! A case is a folder that describes one launch and the results that it should give. These types
+//! are its `case.json`, as serde reads it.
 
 use serde::Deserialize;
 

@@ -1,4 +1,5 @@
-//! Reads NumPy's `.npy` files of plain numbers.
+//! Reads a case's arrays from NumPy's `.npy` files. npyz parses them, and this turns their elements
+//! into the bytes that a kernel expects.
 
 use std::panic::catch_unwind;
 

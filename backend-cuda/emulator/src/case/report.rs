@@ -1,4 +1,5 @@
-//! The verdict on a case.
+//! Holds the verdict on a case: whether there was a hazard, and how far each output is from its
+//! reference.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! `cp.async`, bulk and tensor copies, `mbarrier` and `tensormap`.
+//! Decodes the copies that run while their thread goes on (`cp.async`, bulk and tensor copies), and
+//! the `mbarrier` and `tensormap` instructions that go with them.
 
 use super::Decoded;
 use super::memory::{REDUCTIONS, scope};

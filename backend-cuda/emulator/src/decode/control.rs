@@ -1,4 +1,5 @@
-//! Branches, calls, barriers and the instructions that the threads of a warp run together.
+//! Decodes branches, calls and barriers, and the instructions that the threads of a warp run
+//! together.
 
 use super::Decoded;
 use super::memory::{REDUCTIONS, combiner};

@@ -1,4 +1,4 @@
-//! `cvt`: conversions between all the integer and float types.
+//! Decodes `cvt`, which converts between all the integer and float types.
 
 use super::Decoded;
 use super::float::Style;

@@ -1,4 +1,4 @@
-//! Floating-point arithmetic. Results are correctly rounded, even where the ISA allows an
+//! Decodes floating-point arithmetic. Results are correctly rounded, even where the ISA allows an
 //! approximation.
 
 use super::Decoded;

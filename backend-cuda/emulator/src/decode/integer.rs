@@ -1,4 +1,4 @@
-//! Integer arithmetic, logic and bit manipulation.
+//! Decodes integer arithmetic, logic and bit manipulation.
 
 use super::Decoded;
 use super::operands::{Decoder, formula};

@@ -1,4 +1,4 @@
-//! The tensor-core instructions: `ldmatrix`, `stmatrix`, `movmatrix`, `mma` and `wgmma`.
+//! Decodes the tensor cores' instructions: `ldmatrix`, `stmatrix`, `movmatrix`, `mma` and `wgmma`.
 
 use super::Decoded;
 use super::asynchronous::group_operation;

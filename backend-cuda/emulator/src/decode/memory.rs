@@ -1,4 +1,4 @@
-//! Loads, stores, atomics and fences.
+//! Decodes loads, stores, atomics and fences.
 
 use super::Decoded;
 use super::operands::Decoder;

@@ -1,4 +1,4 @@
-//! Moves, address conversions, comparisons and selections.
+//! Decodes moves, address conversions, comparisons and selections.
 
 use std::cmp::Ordering;
 

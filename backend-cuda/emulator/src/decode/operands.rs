@@ -1,4 +1,5 @@
-//! A cursor over one instruction's modifiers and operands.
+//! Every decoder reads its instruction's modifiers and operands through the cursor that is defined
+//! here.
 
 use super::Decoded;
 use super::data::literal_bits;

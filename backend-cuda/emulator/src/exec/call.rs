@@ -1,4 +1,4 @@
-//! Calls of device functions, and of the two that the driver supplies.
+//! Runs calls of device functions, and of the two functions that the driver supplies.
 
 use super::access::Span;
 use super::warp::{Frame, State};

@@ -1,4 +1,5 @@
-//! Instructions that exchange values within a warp, and the meeting of its divergent threads.
+//! Runs the instructions that exchange values within a warp, for which its divergent threads must
+//! first meet.
 
 use super::block::Votes;
 use super::warp::{Path, State};

@@ -1,4 +1,4 @@
-//! The interpreter's loop: one warp's turn.
+//! The interpreter's inner loop. It runs one warp's instructions until that warp's turn is over.
 
 use super::block::Block;
 use super::warp::{Path, Stall, State, Warp};

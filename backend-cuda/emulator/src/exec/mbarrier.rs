@@ -1,4 +1,5 @@
-//! `mbarrier` objects. Their state is kept beside shared memory, as their bits are opaque.
+//! Runs the instructions on `mbarrier` objects. An object's bits are opaque, so its state is kept
+//! beside shared memory.
 
 use super::access::{Access, Mode, Span};
 use super::block::Mbarrier;

@@ -1,4 +1,4 @@
-//! C's `printf` formats, as the device supports them.
+//! Formats the text of a kernel's `printf`, with those of C's conversions that a device supports.
 
 use super::Run;
 

@@ -1,4 +1,4 @@
-//! `tune-bench`: how good the tuner's winners are, and how soon it finds them.
+//! The command `tune-bench` measures how good the tuner's winners are, and how soon it finds them.
 
 mod case;
 mod searches;

@@ -1,4 +1,4 @@
-//! How near each search comes to the grid's best, by the cost model.
+//! Measures, by the cost model, how near each search comes to the best schedule of a full grid.
 
 use serde_json::json;
 

@@ -1,4 +1,5 @@
-//! The optional fields of a request, which servers and models differ in taking.
+//! Servers and models differ in which optional fields of a request they take. This keeps track of
+//! those that one server does.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! How long to keep asking a server that is busy.
+//! Decides how long to wait for a server that is busy, and when to give up on it.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Candidates on this processor: the macro's own Rust, compiled into libraries and loaded here.
+//! Times candidates on this processor. The Rust that the macro would generate is compiled into
+//! libraries, which are loaded into this process.
 
 use std::fmt::Write;
 use std::time::Instant;

@@ -1,4 +1,5 @@
-//! What the stopwatch needs of the processor or of a card.
+//! The processor and a card are timed in the same way. This is the interface that each offers for
+//! it.
 
 use tilewright_schedule::Scheduled;
 

@@ -1,4 +1,4 @@
-//! Candidates on a card that is present.
+//! Compiles and times candidates on a card that is in this machine.
 
 use std::sync::Arc;
 use std::time::Instant;

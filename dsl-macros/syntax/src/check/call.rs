@@ -1,4 +1,4 @@
-//! Calls of functions: the prelude's, helpers, and those of number types.
+//! Checks calls of functions: those of the prelude, the user's helpers, and those of number types.
 
 use syn::{GenericArgument, Ident};
 use tilewright_ir::{DType, MapOp};

@@ -1,4 +1,4 @@
-//! Blocks, `if`, and the two kinds of loop.
+//! Checks blocks, `if`, and the two kinds of loop.
 
 use syn::{Item, Pat, Stmt};
 use tilewright_ir::limits::MAX_GRID_RANK;

@@ -1,4 +1,4 @@
-//! `println!` and `dbg!`.
+//! Checks `println!` and `dbg!`, and matches a format string with its arguments.
 
 use syn::punctuated::Punctuated;
 use syn::{Lit, Token};

@@ -1,4 +1,5 @@
-//! Method calls, and the methods of tiles and axes.
+//! Checks calls of methods. Those of tiles and axes are here, and `scalar_method` has those of
+//! numbers.
 
 use syn::{ExprMethodCall, GenericArgument, Ident};
 use tilewright_ir::{AxisBound, DType, MapOp, Operands, ReduceOp};

@@ -1,4 +1,4 @@
-//! Operators, and `as`.
+//! Checks Rust's operators and `as`, and infers the types of their results.
 
 use syn::{BinOp, UnOp};
 use tilewright_ir::{DType, MapOp, Operands};

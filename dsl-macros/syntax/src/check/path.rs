@@ -1,4 +1,4 @@
-//! Names and paths that stand for values.
+//! Resolves the names and paths that stand in an expression.
 
 use tilewright_ir::{DType, ExtentId, Id};
 

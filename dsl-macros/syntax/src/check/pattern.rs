@@ -1,4 +1,5 @@
-//! Variables: `let`, patterns, scopes and assignment.
+//! Checks variables: their declaration by `let` and patterns, their scopes, and assignments to
+//! them.
 
 use syn::{Ident, Pat};
 use tilewright_ir::MapOp;

@@ -1,4 +1,4 @@
-//! The methods of Rust's number types.
+//! Lists the methods of Rust's number types that a kernel may call, and checks such calls.
 
 use syn::Ident;
 use tilewright_ir::{DType, MapOp, Operands};

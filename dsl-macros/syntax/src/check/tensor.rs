@@ -1,4 +1,4 @@
-//! Loads and writes.
+//! Checks the loads from a tensor and the writes to it.
 
 use tilewright_ir::{Id, ParamId, WriteMode};
 

@@ -1,4 +1,4 @@
-//! Where two runs differ by more than the order of their sums can explain.
+//! Finds where two runs differ by more than the order of their sums can explain.
 
 use tilewright_ir::{DType, NodeId, ParamId};
 

@@ -1,4 +1,4 @@
-//! What the tensors hold before a run.
+//! Chooses the values that the tensors hold before the search runs a kernel.
 
 use tilewright_ir::DType;
 

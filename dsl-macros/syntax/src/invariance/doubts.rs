@@ -1,4 +1,4 @@
-//! The loops that the proof leaves in doubt, and what makes them long.
+//! Finds the loops that the proof leaves in doubt, and what makes them long.
 
 use tilewright_ir::{AxisBound, AxisId, AxisKind, Expr, Kernel, LoopVar, Op, words};
 

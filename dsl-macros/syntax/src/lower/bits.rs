@@ -1,4 +1,4 @@
-//! The methods of integers that count or move bits.
+//! Lowers the methods of integers that count or move bits.
 
 use tilewright_ir::MapOp::{self, Add, And, Max, Mul, Neg, Not, Or, Shl, Shr, Sub};
 use tilewright_ir::{DType, Literal, ValueId};

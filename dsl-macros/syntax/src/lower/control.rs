@@ -1,4 +1,4 @@
-//! `if` and sequential loops, which carry the variables that they assign.
+//! Lowers `if` and sequential loops. Each carries the variables that are assigned inside it.
 
 use tilewright_ir::limits::MAX_NESTING;
 use tilewright_ir::prove::WrittenRange;

@@ -1,4 +1,4 @@
-//! The `blocks` loop, whose bounds the host evaluates at launch.
+//! Lowers the `blocks` loop, which becomes the grid. The host evaluates its bounds at launch.
 
 use std::ops::Not;
 

@@ -1,4 +1,4 @@
-//! Rust's scalar maths in terms of the IR's operations.
+//! Lowers the methods of Rust's number types to the IR's elementwise operations.
 
 use std::f64::consts::PI;
 

@@ -1,4 +1,4 @@
-//! The operations that care about axes.
+//! Lowers the operations whose meaning depends on a tile's axes, and checks that those axes fit.
 
 use tilewright_ir::limits::MAX_TILE_AXES;
 use tilewright_ir::{

@@ -1,4 +1,4 @@
-//! A context, a stream and memory that belong to another library.
+//! Lets kernels work in a context, on a stream and on memory that belong to another library.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

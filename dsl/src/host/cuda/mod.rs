@@ -1,4 +1,4 @@
-//! An NVIDIA GPU, real or emulated, as a device.
+//! `Cuda` is the device that runs kernels on an NVIDIA GPU, which may be real or emulated.
 
 mod borrowed;
 #[cfg(feature = "cudarc")]

@@ -1,4 +1,4 @@
-//! Which memory some blocks of a launch may touch, whatever the data and the scalars are.
+//! Works out which memory some blocks of a launch may touch, whatever the data and the scalars are.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! The device that records calls in place of running them.
+//! A graph is built by calling kernels on a device that records the calls in place of running them.
+//! This is that device.
 
 use std::fmt;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Which memory a launch is sure to store to, whatever the data and the scalars are.
+//! Works out which memory a launch is sure to store to, whatever the data and the scalars are.
 
 use std::collections::BTreeMap;
 
