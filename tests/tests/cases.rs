@@ -8,31 +8,42 @@ use tilewright_tests::{Case, Outcome, Runner, cases, made_up_gpus, runners};
 
 type Run = fn(&Case, &Runner) -> Outcome;
 
-/// Each emulated GPU, and whether it runs the language's cases too. NVRTC takes most of the time,
-/// and single operations differ little between cards.
-const GPUS: [(Target, bool); 5] = [
-    (Target::GTX_1080, false),
-    (Target::T4, false),
-    (Target::A100, true),
-    (Target::H100, false),
-    (Target::RTX_5090, false),
-];
-
-/// A trial for each case that `how` gives a way to run.
-fn trials(runner: Runner, how: impl Fn(&Case) -> Option<Run>) -> Vec<Trial> {
-    let runner = Arc::new(runner);
-    let trial = |case: Case| {
-        let (name, runner) = (format!("{} on {runner}", case.name()), Arc::clone(&runner));
-        how(&case).map(|run| Trial::test(name, move || Ok(run(&case, &runner)?)))
-    };
-    cases().into_iter().filter(|case| case.applies_to(&runner)).filter_map(trial).collect()
+/// Which cases an emulated GPU runs, beside the pitfalls. NVRTC takes most of the time, and single
+/// operations differ little between cards.
+#[derive(Clone, Copy)]
+enum Share {
+    Everything,
+    Examples,
+    /// Every third example, starting from this one. `backend-cuda`'s own tests run each example
+    /// kernel on each card.
+    ThirdOfExamples(usize),
 }
 
-fn gpu_trials((target, runs_language): (Target, bool)) -> Vec<Trial> {
+const GPUS: [(Target, Share); 5] = [
+    (Target::GTX_1080, Share::ThirdOfExamples(0)),
+    (Target::T4, Share::ThirdOfExamples(1)),
+    (Target::A100, Share::Everything),
+    (Target::H100, Share::Examples),
+    (Target::RTX_5090, Share::ThirdOfExamples(2)),
+];
+
+/// A trial for each case that `how`, given its place in the list, gives a way to run.
+fn trials(runner: Runner, how: impl Fn(usize, &Case) -> Option<Run>) -> Vec<Trial> {
+    let runner = Arc::new(runner);
+    let trial = |(place, case): (usize, Case)| {
+        let (name, runner) = (format!("{} on {runner}", case.name()), Arc::clone(&runner));
+        how(place, &case).map(|run| Trial::test(name, move || Ok(run(&case, &runner)?)))
+    };
+    let all = cases().into_iter().enumerate();
+    all.filter(|(_, case)| case.applies_to(&runner)).filter_map(trial).collect()
+}
+
+fn gpu_trials((target, share): (Target, Share)) -> Vec<Trial> {
     match Cuda::emulated(target) {
-        Ok(gpu) => trials(Runner::on(gpu), |case| match case.group() {
-            "pitfalls" => Some(Case::run as Run),
-            "language" if !runs_language => None,
+        Ok(gpu) => trials(Runner::on(gpu), |place, case| match (case.group(), share) {
+            ("pitfalls", _) => Some(Case::run as Run),
+            ("language", Share::Examples | Share::ThirdOfExamples(_)) => None,
+            ("examples", Share::ThirdOfExamples(first)) if place % 3 != first => None,
             _ => Some(Case::run_briefly),
         }),
         Err(error) => {
@@ -44,13 +55,13 @@ fn gpu_trials((target, runs_language): (Target, bool)) -> Vec<Trial> {
 
 fn checker_trials(target: Target) -> Vec<Trial> {
     let checker = Runner::on(Checker::new(target).expect("it is a GPU"));
-    trials(checker, |case| {
+    trials(checker, |_, case| {
         Some(if case.group() == "pitfalls" { Case::run as Run } else { Case::run_briefly })
     })
 }
 
 fn main() {
-    let on_host = runners().into_iter().flat_map(|runner| trials(runner, |_| Some(Case::run)));
+    let on_host = runners().into_iter().flat_map(|runner| trials(runner, |_, _| Some(Case::run)));
     let mut all: Vec<Trial> = on_host.chain(GPUS.into_iter().flat_map(gpu_trials)).collect();
     all.extend(made_up_gpus().into_iter().chain([Target::H100]).flat_map(checker_trials));
     // An emulated GPU runs one launch at a time, so neighbours should be on different ones.
