@@ -14,6 +14,9 @@ use crate::lowering::{Role, lower};
 /// For each width of vector, from the widest, what the accesses of one tensor would need for it.
 type Widths = Vec<(u32, Vec<Alignment>)>;
 
+/// A set of facts may be one that the schedule does not fit.
+type Lowered = Result<Arc<Function>, Diagnostic>;
+
 /// Gives each launch of one schedule the best code that can run it.
 pub struct Specializer {
     row_major: Facts,
@@ -21,8 +24,7 @@ pub struct Specializer {
     whole_tiles: Multiples,
     /// For each tensor, and each of its axes that might be the unit one.
     widths: Arena<ParamId, Vec<Widths>>,
-    /// A set of facts may be one that the schedule does not fit.
-    made: Mutex<Vec<(Facts, Role, Result<Arc<Function>, Diagnostic>)>>,
+    made: Mutex<Vec<(Facts, Role, Lowered)>>,
 }
 
 impl Specializer {
@@ -149,12 +151,7 @@ impl Specializer {
     }
 
     /// The function for `facts`, which is lowered when it is first asked for.
-    pub fn function(
-        &self,
-        scheduled: &Scheduled,
-        facts: &Facts,
-        role: Role,
-    ) -> Result<Arc<Function>, Diagnostic> {
+    pub fn function(&self, scheduled: &Scheduled, facts: &Facts, role: Role) -> Lowered {
         let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
         let known = made.iter().position(|known| (&known.0, known.1) == (facts, role));
         let place = known.unwrap_or_else(|| {
@@ -169,12 +166,7 @@ impl Specializer {
     }
 
     /// The fastest function that can run `launch`. It fails only where [`check`](crate::check) does.
-    pub fn function_for(
-        &self,
-        scheduled: &Scheduled,
-        launch: &Launch<'_>,
-        role: Role,
-    ) -> Result<Arc<Function>, Diagnostic> {
+    pub fn function_for(&self, scheduled: &Scheduled, launch: &Launch<'_>, role: Role) -> Lowered {
         // A graph's kernel has no tensor maps.
         let candidates = self.candidates(scheduled, launch);
         let candidates =

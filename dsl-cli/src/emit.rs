@@ -186,7 +186,7 @@ fn cuda(selection: &Selection) -> Result<String, Failure> {
         let is_long = only.short_sums.iter().any(|guard| holds(guard) == Some(false));
         let long = only.clone().forms().nth(1).filter(|_| is_long);
         let lowered = tilewright_cuda::source_of(definition, long.as_ref().unwrap_or(only));
-        return Ok(lowered.map_err(|refusal| selection.source.failure(&refusal))?);
+        return lowered.map_err(|refusal| selection.source.failure(&refusal));
     }
     let variants = selection.variants.iter().map(|(variant, _)| variant.clone()).collect();
     Ok(tilewright_cuda::source(&Definition { variants, ..definition.clone() }, selection.target))

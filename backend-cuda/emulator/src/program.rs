@@ -1,5 +1,7 @@
 //! A kernel in decoded form: what the decoder makes and the executor runs.
 
+use std::ops::Range;
+
 use crate::counters::InstructionKind;
 use crate::hazard::Location;
 use crate::tensor_map::MapField;
@@ -23,13 +25,21 @@ pub(crate) struct Program {
     pub functions: Vec<Function>,
     pub slots: usize,
     pub presets: Vec<(Slot, Preset)>,
+    /// As a GPU would count them, without the guards.
     pub static_shared_bytes: u64,
+    /// The offsets after each static shared variable that are left empty, to catch an overflow.
+    pub shared_guards: Vec<Range<u64>>,
     /// Where dynamic shared memory starts, from the start of shared memory.
     pub dynamic_shared_offset: u64,
     pub uses_wgmma: bool,
 }
 
 impl Program {
+    /// The offset of the end of the static shared variables and their guards.
+    pub fn static_shared_end(&self) -> u64 {
+        self.shared_guards.last().map_or(0, |guard| guard.end)
+    }
+
     /// Whether a function returns this register, which no instruction then needs to read.
     pub fn returns(&self, slot: Slot) -> bool {
         let mut results = self.functions.iter().flat_map(|function| &function.results);

@@ -9,7 +9,8 @@ use tilewright_ir::{Arg, DType, Definition, Target, TensorDesc};
 use tilewright_schedule::apply;
 use tilewright_syntax::SourceFile;
 
-const MATMUL: &str = "fn matmul(a: &Tensor<f16, M, K>, b: &Tensor<f16, K, N>, c: &mut Tensor<f32, M, N>) {
+const MATMUL: &str =
+    "fn matmul(a: &Tensor<f16, M, K>, b: &Tensor<f16, K, N>, c: &mut Tensor<f32, M, N>) {
     for (m, n) in blocks((tiles(M), tiles(N))) {
         let mut acc = full((m, n), 0.0f32);
         for k in tiles(K) {
@@ -42,9 +43,13 @@ impl Subject {
         let source = format!("#[kernel(requires(N <= 128))] #[schedule({steps})] {kernel}");
         let definition = SourceFile::read(&source).unwrap().parse(0).unwrap().definition;
         let (kernel, mut passes) = (&definition.variants[0].kernel, Vec::new());
-        let scheduled = apply(kernel, &definition.schedules[0], target, &check, &mut |_| ()).unwrap();
-        let mut watch = |pass: &str, ir: &dyn std::fmt::Display| passes.push((pass.to_owned(), ir.to_string()));
-        let function = lower(&scheduled, &Facts::row_major(&kernel.signature), Role::Kernel, &mut watch).unwrap();
+        let scheduled =
+            apply(kernel, &definition.schedules[0], target, &check, &mut |_| ()).unwrap();
+        let mut watch =
+            |pass: &str, ir: &dyn std::fmt::Display| passes.push((pass.to_owned(), ir.to_string()));
+        let function =
+            lower(&scheduled, &Facts::row_major(&kernel.signature), Role::Kernel, &mut watch)
+                .unwrap();
         Self { definition, function, passes }
     }
 
@@ -59,18 +64,28 @@ impl Subject {
         let args = params.iter().zip(&mut memory).map(|((_, param), memory)| {
             let address = memory.as_mut_ptr().expose_provenance() as u64;
             let strides = from_fn(|axis| if axis == 0 { 128 } else { 1 });
-            Arg::Tensor(TensorDesc { address, dtype: param.dtype, rank: 2, shape: [128; _], strides })
+            Arg::Tensor(TensorDesc {
+                address,
+                dtype: param.dtype,
+                rank: 2,
+                shape: [128; _],
+                strides,
+            })
         });
         let args = Vec::from_iter(args);
         let (_, launch) = self.definition.check_launch(&[], &args).unwrap();
         // SAFETY: the launch has passed its checks, and nothing else uses `memory`.
-        unsafe { tilewright_checker::run(function, &launch, &mut []) }.err().map(|hazard| hazard.message)
+        unsafe { tilewright_checker::run(function, &launch, &mut []) }
+            .err()
+            .map(|hazard| hazard.message)
     }
 
     /// The function with `edit` applied to each list of statements.
     fn edited(&self, mut edit: impl FnMut(&mut Vec<Stmt>)) -> Function {
         fn within(body: &mut Vec<Stmt>, edit: &mut dyn FnMut(&mut Vec<Stmt>)) {
-            body.iter_mut().flat_map(|stmt| stmt.parts_mut().1).for_each(|inner| within(inner, edit));
+            body.iter_mut()
+                .flat_map(|stmt| stmt.parts_mut().1)
+                .for_each(|inner| within(inner, edit));
             edit(body);
         }
         let mut function = self.function.clone();
@@ -88,12 +103,16 @@ impl Subject {
 
     #[track_caller]
     fn assert_needs(&self, is_it: impl Fn(&Instruction) -> bool, words: &str) {
-        let without = self.edited(|body| body.retain(|stmt| !stmt.instruction().is_some_and(&is_it)));
+        let without =
+            self.edited(|body| body.retain(|stmt| !stmt.instruction().is_some_and(&is_it)));
         self.assert_reports(&without, words);
     }
 
     /// With `edit` applied to each instruction and its operands.
-    fn with_instructions(&self, mut edit: impl FnMut(&mut Instruction, &mut Vec<Expr>)) -> Function {
+    fn with_instructions(
+        &self,
+        mut edit: impl FnMut(&mut Instruction, &mut Vec<Expr>),
+    ) -> Function {
         self.edited(|body| {
             for stmt in body {
                 if let Kind::Do { instruction, operands, .. } = &mut stmt.kind {
@@ -118,7 +137,8 @@ fn a_write_past_one_shared_buffer_into_the_next() {
     let [a, b] = &subject.function.shared[..] else { panic!("two tiles are staged") };
     assert_eq!(a.span().end, b.span().start);
     let shifted = subject.with_instructions(|instruction, operands| {
-        if matches!(instruction, Instruction::Store(_)) && *operands[0].base().op() == Op::Shared(0) {
+        if matches!(instruction, Instruction::Store(_)) && *operands[0].base().op() == Op::Shared(0)
+        {
             operands[0] = operands[0].offset(8);
         }
     });
@@ -128,7 +148,11 @@ fn a_write_past_one_shared_buffer_into_the_next() {
 #[test]
 fn addresses_that_leave_a_tensor_or_are_misaligned() {
     let subject = Subject::matmul(PIPELINED, Target::A100);
-    for (place, by, words) in [(1, 128, "is none of its elements"), (1, 1, "to `a` is misaligned"), (0, 2, "to `a_staged` is misaligned")] {
+    for (place, by, words) in [
+        (1, 128, "is none of its elements"),
+        (1, 1, "to `a` is misaligned"),
+        (0, 2, "to `a_staged` is misaligned"),
+    ] {
         let shifted = subject.with_instructions(|instruction, operands| {
             if let Instruction::CopyAsync(_) = instruction {
                 operands[place] = operands[place].offset(by);
@@ -140,15 +164,26 @@ fn addresses_that_leave_a_tensor_or_are_misaligned() {
 
 #[test]
 fn every_barrier_that_is_left_is_needed() {
-    for subject in [Subject::matmul("tensor_cores", Target::A100), Subject::matmul(PIPELINED, Target::T4), Subject::new(NORMALIZE, "warps(n = 4)", Target::A100)] {
+    for subject in [
+        Subject::matmul("tensor_cores", Target::A100),
+        Subject::matmul(PIPELINED, Target::T4),
+        Subject::new(NORMALIZE, "warps(n = 4)", Target::A100),
+    ] {
         let mut count = 0;
-        walk(&subject.function.body, &mut |stmt| count += usize::from(stmt.instruction().is_some_and(is_barrier)));
+        walk(&subject.function.body, &mut |stmt| {
+            count += usize::from(stmt.instruction().is_some_and(is_barrier))
+        });
         assert!(count > 0);
         // The last of `normalize` orders a thread's own load and store, which the tile IR cannot tell.
         for dropped in 1..=count.min(2) {
             let mut seen = 0;
             let without = subject.edited(|body| {
-                body.retain(|stmt| !stmt.instruction().is_some_and(is_barrier) || { seen += 1; seen != dropped });
+                body.retain(|stmt| {
+                    !stmt.instruction().is_some_and(is_barrier) || {
+                        seen += 1;
+                        seen != dropped
+                    }
+                });
             });
             subject.assert_reports(&without, "");
         }
@@ -173,22 +208,29 @@ fn the_async_proxy_needs_its_fences() {
     let is_fence = |it: &Instruction| *it == Instruction::ProxyFence;
     // Threads write what a warpgroup reads, and then the TMA overwrites what threads read.
     Subject::matmul(PIPELINED, Target::H100).assert_needs(is_fence, "no proxy fence");
-    Subject::matmul(&format!("{PIPELINED}, tma(a, b)"), Target::RTX_5090).assert_needs(is_fence, "no proxy fence");
+    Subject::matmul(&format!("{PIPELINED}, tma(a, b)"), Target::RTX_5090)
+        .assert_needs(is_fence, "no proxy fence");
 }
 
 #[test]
 fn a_producer_and_its_consumers_need_their_mbarriers() {
-    let subject = Subject::matmul(&format!("{PIPELINED}, tma(a, b), warp_specialize"), Target::H100);
+    let subject =
+        Subject::matmul(&format!("{PIPELINED}, tma(a, b), warp_specialize"), Target::H100);
     subject.assert_needs(|it| *it == Instruction::WaitMbarrier, "");
-    subject.assert_needs(|it| *it == Instruction::ReleaseMbarrier, "waits for what no thread will do");
+    subject
+        .assert_needs(|it| *it == Instruction::ReleaseMbarrier, "waits for what no thread will do");
     subject.assert_needs(|it| *it == Instruction::WaitProducts(1), "no wait");
-    subject.assert_needs(|it| *it == Instruction::WaitProducts(0), "while a product is still adding to it");
+    subject.assert_needs(
+        |it| *it == Instruction::WaitProducts(0),
+        "while a product is still adding to it",
+    );
 }
 
 #[test]
 fn shared_memory_is_written_before_it_is_read() {
     let subject = Subject::matmul(PIPELINED, Target::A100);
-    subject.assert_needs(|it| matches!(it, Instruction::CopyAsync(_)), "is read before it is written");
+    subject
+        .assert_needs(|it| matches!(it, Instruction::CopyAsync(_)), "is read before it is written");
 }
 
 #[test]
@@ -229,7 +271,10 @@ fn each_pass_does_its_part() {
     let (first, last) = ("distributing tiles to threads", "hoisting");
     assert_eq!([count(first, "print_log"), count("removing dead code", "print_log")], [1, 0]);
     assert_eq!([count(first, " at byte "), count("laying out shared memory", " at byte ")], [0, 2]);
-    assert_eq!([count(first, "before_writing"), count("removing barriers", "before_writing")], [2, 0]);
+    assert_eq!(
+        [count(first, "before_writing"), count("removing barriers", "before_writing")],
+        [2, 0]
+    );
     assert!(count(first, "n_mine=") > 1);
     assert_eq!([count(last, "n_mine="), count(last, "let %n_mine")], [0, 1]);
 }

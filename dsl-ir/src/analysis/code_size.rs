@@ -26,7 +26,7 @@ impl Kernel {
         all
     }
 
-    /// Roughly the instructions for one element of `node` on a GPU's general path, or for one product
+    /// Roughly the instructions for one element of `node` in a GPU's general form, or for one product
     /// of a dot. A maths function counts for less than its length, as it is quick to compile.
     pub fn instructions_per_element(&self, node: &Node) -> u64 {
         if let Some(access) = node.op.access() {

@@ -48,8 +48,10 @@ pub struct Checker {
     target: Target,
     home: Home,
     /// By the address of each schedule, which is held so that no other gets it.
-    lowered: Arc<Mutex<HashMap<usize, Arc<(Specializer, Arc<Scheduled>)>>>>,
+    lowered: Arc<Mutex<HashMap<usize, Arc<Lowered>>>>,
 }
+
+type Lowered = (Specializer, Arc<Scheduled>);
 
 impl Checker {
     /// A checker of the code for `target`, which may be any GPU.

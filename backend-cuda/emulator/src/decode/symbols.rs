@@ -10,6 +10,9 @@ use crate::program::{self, Place, Preset, Program, SINK, Slot};
 use crate::ptx::ast::{Function, Operand, Scope, Source, Variable};
 use crate::types::{Space, Type};
 
+/// One of each bank, so that the next variable starts in the bank that it would on a GPU.
+const SHARED_GUARD_BYTES: u64 = 128;
+
 const MAX_PARAM_BYTES: u64 = 32764;
 
 #[derive(Clone, Copy)]
@@ -105,7 +108,7 @@ impl<'a> Linker<'a> {
     }
 
     pub fn finish(mut self) -> (Program, Vec<Parameter>) {
-        let end = SHARED_START + self.program.static_shared_bytes;
+        let end = SHARED_START + self.program.static_shared_end();
         let start = end.next_multiple_of(self.dynamic_shared_align);
         self.program.dynamic_shared_offset = start - SHARED_START;
         (self.program, self.params)
@@ -239,9 +242,12 @@ impl<'a> Linker<'a> {
                 (Space::Shared, self.preset(Preset::DynamicShared), 0)
             }
             Some(Space::Shared) => {
-                let used = &mut self.program.static_shared_bytes;
-                let address = (SHARED_START + *used).next_multiple_of(align);
-                *used = address + bytes - SHARED_START;
+                let program = &mut self.program;
+                let address = (SHARED_START + program.static_shared_end()).next_multiple_of(align);
+                let end = address + bytes - SHARED_START;
+                program.shared_guards.push(end..end + SHARED_GUARD_BYTES);
+                program.static_shared_bytes =
+                    program.static_shared_bytes.next_multiple_of(align) + bytes;
                 (Space::Shared, self.constant(address), 0)
             }
             Some(space) => {

@@ -116,6 +116,7 @@ struct Doubts {
 
 enum Trouble {
     Outside { length: Option<usize> },
+    BetweenVariables,
     ReadOnly,
     Misaligned,
     Conflict(Conflict),
@@ -242,6 +243,12 @@ impl Machine<'_, '_> {
             let Some(range) = buffer.range(span.address.wrapping_sub(start), span.size) else {
                 return Err((span, Trouble::Outside { length: Some(length) }));
             };
+            let is_hit = |guard: &Range<u64>| {
+                guard.start < range.end as u64 && guard.end > range.start as u64
+            };
+            if region == Region::Shared && program.shared_guards.iter().any(is_hit) {
+                return Err((span, Trouble::BetweenVariables));
+            }
             let changed = apply(i, &mut warp.registers, &mut buffer.bytes[range.clone()]);
             let lanes = sharers[span.lane];
             if lanes == 0 {
@@ -342,6 +349,10 @@ impl Machine<'_, '_> {
                 let place = format!("at offset {offset} of {whole} of {length} bytes");
                 (HazardKind::OutOfBounds, format!("a {this} of {size} bytes is {place}"))
             }
+            Trouble::BetweenVariables => (
+                HazardKind::OutOfBounds,
+                format!("a {this} of {size} bytes is outside every shared variable"),
+            ),
             Trouble::ReadOnly => (HazardKind::OutOfBounds, "this memory is read-only".to_owned()),
             Trouble::Misaligned => (
                 HazardKind::Misaligned,

@@ -122,7 +122,7 @@ impl Resident {
     fn new(grid: &mut Grid, index: u32) -> Resident {
         let count = grid.launch.threads().div_ceil(32) as usize;
         let shared_bytes = match u64::from(grid.launch.shared_bytes) {
-            0 => grid.program.static_shared_bytes,
+            0 => grid.program.static_shared_end(),
             dynamic => grid.program.dynamic_shared_offset + dynamic,
         };
         let block = Block {

@@ -277,6 +277,9 @@ fn stray_and_misaligned_addresses() {
     assert_eq!(past.message, "a write of 4 bytes is at offset 512 of an allocation of 512 bytes");
     assert!(expect(OutOfBounds, block("x[(int)T - 1] = 0;")).message.contains("offset -4"));
     expect(OutOfBounds, block("s[T * x[T]] = 1; __syncthreads(); x[T] = s[0];"));
+    let into_next = "__shared__ u32 t[64]; s[T] = t[T] = T; __syncthreads();
+        if (T == 0) { s[127 + x[0]] = 1; t[63 + x[0]] = 1; } __syncthreads(); x[T] = s[T] + t[T];";
+    assert!(expect(OutOfBounds, block(into_next)).message.contains("every shared variable"));
     expect(OutOfBounds, block("*(u32*)(u64)(x[0] - 1) = 1;"));
     expect(Misaligned, block("*(uint4*)(x + 2 * T % 64) = make_uint4(1, 2, 3, 4);"));
     expect(

@@ -11,7 +11,7 @@ const BYTES: &str = "bytes";
 pub(super) static STEP: Step = Step {
     name: "vectorize",
     example: "vectorize(x, bytes = 16)",
-    effect: "Sets the width of each thread's accesses to a tensor; unaligned launches take a scalar path.",
+    effect: "Sets the width of each thread's accesses to a tensor; an unaligned launch gets narrower ones.",
     refused: "The width is not 4, 8 or 16, a tile's rows are not a multiple of it, or an access is not to whole, aligned runs.",
     machines: &[MachineKind::Gpu],
     keywords: &[BYTES],
@@ -62,7 +62,7 @@ fn check(scheduled: &Scheduled, call: &StepCall) -> Result<String, Diagnostic> {
         check_tensor(scheduled, STEP.tensor(&scheduled.kernel, arg)?, arg, bytes)?;
     }
     let names = words::names(tensors(call).map(|arg| &arg.name));
-    Ok(format!("On the fast path, a thread moves {bytes} bytes of {names} at a time."))
+    Ok(format!("Where they are aligned, a thread moves {bytes} bytes of {names} at a time."))
 }
 
 /// The backend checks the rest: that each run can start at a multiple of the width.

@@ -6,6 +6,7 @@ use std::cell::Cell;
 
 use tilewright_cpu::emit;
 use tilewright_ir::Target;
+use tilewright_model::backend;
 use tilewright_schedule::{Scheduled, alternatives};
 use tilewright_syntax::SourceFile;
 
@@ -51,10 +52,12 @@ fn work(looped: &str, copies: usize, target: Target) -> u64 {
     );
     let definition = SourceFile::read(&source).unwrap().parse(0).unwrap().definition;
     let before = ALLOCATIONS.get();
-    let found = alternatives(&definition, &definition.variants[0], target, &emit::check).unwrap();
+    let found = alternatives(&definition, &definition.variants[0], target, &backend).unwrap();
     for scheduled in found.into_iter().flat_map(Scheduled::forms) {
         if target == Target::CPU && !scheduled.is_long_form {
             emit::rust(&scheduled, "runtime");
+        } else if target.gpu().is_some() {
+            tilewright_cuda::source_of(&definition, &scheduled).unwrap();
         }
     }
     ALLOCATIONS.get() - before
