@@ -26,6 +26,7 @@ fn a_built_in_target_reads_back_from_its_own_file() {
 fn a_mistake_is_named_with_its_line() {
     let whole = Target::T4.to_toml().replace("\"t4\"", "'mine'");
     let after = |rest: &str| format!("{HEAD}{rest}");
+    let own = |rest: &str| after(&format!("architecture = 0\n{rest}"));
     for (text, expected) in [
         (String::new(), "line 1: `version` is missing"),
         ("version = 2\nnew = 1".into(), "line 1: `version` must be 1"),
@@ -62,6 +63,17 @@ fn a_mistake_is_named_with_its_line() {
         (
             after("[matrix.gflops]\nf64 = 9"),
             "line 5: `matrix.gflops.f64` has no instruction on sm_80",
+        ),
+        (after("subgroup.least = 8"), "line 4: `subgroup.least` follows from `architecture`"),
+        (own("subgroup.least = 24"), "line 5: `subgroup.least` must be a power of two"),
+        (own("subgroup = { least = 16, most = 8 }"), "line 5: `subgroup.most` "),
+        (
+            own("subgroup = { least = 8, most = 16 }\ncopies.tma = 1"),
+            "line 6: `copies.tma` needs subgroups of one size",
+        ),
+        (
+            own("subgroup.least = 8\nmatrix.gflops.f16 = 9"),
+            "line 6: `matrix.gflops` needs `matrix.rows`",
         ),
         (whole.replace("gb_per_s = 320\n", ""), "line 11: `memory.gb_per_s` is missing"),
     ] {
