@@ -289,7 +289,13 @@ impl Subject<'_> {
             self.modules.insert(source.clone(), self.compile(&entry));
         }
         let (module, resources) = &self.modules[&source];
-        let mut log: Vec<u8> = prints.empty_log().into_iter().flat_map(u64::to_le_bytes).collect();
+        // A short log is soon full.
+        let mut log = prints.empty_log();
+        if let Some(room) = log.get_mut(1) {
+            *room = 256;
+            log.truncate(258);
+        }
+        let mut log: Vec<u8> = log.into_iter().flat_map(u64::to_le_bytes).collect();
         let log_address = device.upload(&log).unwrap();
         let counters = entry.grid(launch).map(|mut grid| {
             if entry.function().is_persistent {

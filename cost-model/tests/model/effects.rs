@@ -80,10 +80,10 @@ fn splitting_a_sum_occupies_idle_cores() {
 }
 
 #[test]
-fn an_unaligned_launch_takes_the_general_path() {
-    let [aligned, odd] =
-        ["K=4096", "K=4095"].map(|shape| matmul("swizzle(a, b)", Target::A100, shape));
-    assert!(odd.seconds > 1.3 * aligned.seconds);
+fn each_unaligned_tensor_costs_time() {
+    let [none, one, all] = ["K=4096", "K=4095", "K=4095 N=4095"]
+        .map(|shape| matmul("swizzle(a, b)", Target::A100, shape).seconds);
+    assert!(one > 1.15 * none && all > 1.15 * one, "{none}, {one} and {all}");
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn a_mistake_is_named_with_its_line() {
             after("[matrix.gflops]\nf64 = 9"),
             "line 5: `matrix.gflops.f64` has no instruction on sm_80",
         ),
-        (after("subgroup.least = 8"), "line 4: `subgroup.least` follows from `architecture`"),
+        (after("subgroup.least = 8"), "line 4: `subgroup` follows from `architecture`"),
         (own("subgroup.least = 24"), "line 5: `subgroup.least` must be a power of two"),
         (own("subgroup = { least = 16, most = 8 }"), "line 5: `subgroup.most` "),
         (

@@ -137,7 +137,7 @@ mod tests {
     #[test]
     fn each_kernel_has_the_instructions_that_it_is_named_for() {
         let uses = |source: String| {
-            ["wgmma.mma_async", "cp.async.bulk.tensor", "tw::release("]
+            ["wgmma.mma_async", "cp.async.bulk.tensor", "tw::release_mbarrier("]
                 .map(|it| source.contains(it))
         };
         assert_eq!(uses(by_wgmma::cuda_source(Target::H100)), [true, false, false]);

@@ -42,6 +42,7 @@ static void test(void) {
     multiply(70, 40, 24, false);
     multiply(9, 7, 5, false);
     multiply(9, 8, 16, true);
+    multiply(9, 7, 5, true);
     multiply(0, 8, 16, false);
 }
 #endif

@@ -45,8 +45,8 @@ fn launched(ran: &Ran) -> Vec<&str> {
 #[test]
 fn a_product_takes_each_entry_point_with_the_copy_engine() {
     let ran = call(&build("product", "--target h100 --line-info"), "h100", "13000");
-    let entries =
-        ["`product_whole_tiles`", "`product_fast`", "`product_fitted`", "`product_general`"];
+    let entries = ["whole_tiles", "fast", "fitted", "fitted", "general"];
+    let entries = entries.map(|form| format!("`product_{form}`"));
     assert_eq!(launched(&ran), entries, "{}", ran.err);
     assert!(ran.err.contains("loads a cubin for sm_90a"), "{}", ran.err);
     ran.ok();
