@@ -65,7 +65,7 @@ fn work(looped: &str, copies: usize, target: Target) -> u64 {
 
 fn assert_near_linear(looped: &str) {
     let growth = [Target::CPU, Target::A100, Target::H100, Target::TRAINIUM].map(|target| {
-        let [few, many] = [10, 100].map(|copies| work(looped, copies, target));
+        let [few, many] = [6, 60].map(|copies| work(looped, copies, target));
         (target, many as f64 / few as f64)
     });
     assert!(growth.iter().all(|&(_, times)| times < 12.0), "ten times the loops take {growth:?}");

@@ -60,6 +60,7 @@ impl DType {
     }
 
     /// The size of one element in memory.
+    #[inline]
     pub const fn bytes(self) -> u64 {
         match self {
             Self::I8 | Self::U8 | Self::Bool => 1,

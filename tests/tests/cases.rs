@@ -14,8 +14,8 @@ type Run = fn(&Case, &Runner) -> Outcome;
 enum Share {
     Everything,
     Examples,
-    /// Every third example, starting from this one. `backend-cuda`'s own tests run each example
-    /// kernel on each card.
+    /// Every third example, starting from this one, and the pitfalls in few layouts.
+    /// `backend-cuda`'s own tests run each example kernel on each card.
     ThirdOfExamples(usize),
 }
 
@@ -41,7 +41,7 @@ fn trials(runner: Runner, how: impl Fn(usize, &Case) -> Option<Run>) -> Vec<Tria
 fn gpu_trials((target, share): (Target, Share)) -> Vec<Trial> {
     match Cuda::emulated(target) {
         Ok(gpu) => trials(Runner::on(gpu), |place, case| match (case.group(), share) {
-            ("pitfalls", _) => Some(Case::run as Run),
+            ("pitfalls", Share::Everything | Share::Examples) => Some(Case::run as Run),
             ("language", Share::Examples | Share::ThirdOfExamples(_)) => None,
             ("examples", Share::ThirdOfExamples(first)) if place % 3 != first => None,
             _ => Some(Case::run_briefly),

@@ -66,13 +66,20 @@ impl DiskCache {
         let (Some(folder), Some(path)) = (&self.folder, self.path(key)) else { return };
         let number = NEXT_DRAFT.fetch_add(1, Ordering::Relaxed);
         let draft = path.with_extension(format!("{}-{number}.{EXTENSION}", process::id()));
+        let record = compiled.to_record(key);
         let written = fs::create_dir_all(folder)
-            .and_then(|()| fs::write(&draft, compiled.to_record(key)))
+            .and_then(|()| fs::write(&draft, &record))
             .and_then(|()| fs::rename(&draft, path));
         if written.is_err() {
             fs::remove_file(draft).ok();
         }
-        self.remove_oldest(folder);
+        // Listing the folder after every store would take quadratic time.
+        static STORED: AtomicU64 = AtomicU64::new(0);
+        let (bytes, stride) = (record.len() as u64, (self.most_bytes / 64).max(1));
+        let before = STORED.fetch_add(bytes, Ordering::Relaxed);
+        if before == 0 || before / stride < (before + bytes) / stride {
+            self.remove_oldest(folder);
+        }
     }
 
     fn remove_oldest(&self, folder: &Path) {

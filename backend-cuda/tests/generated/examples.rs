@@ -1,17 +1,30 @@
 //! Every variant of the example kernels, on every architecture, under each of its schedules. Each
 //! entry point must compile without a warning, and give the right values with no hazard.
+//!
+//! The checker runs them all. NVRTC takes most of the time, so three of the cards take turns at the
+//! emulator, unless `TILEWRIGHT_EVERY_VARIANT` is set.
 
 use tilewright_ir::Target;
 
 use crate::harness::{example, subjects};
 
+const TAKE_TURNS: [Target; 3] = [Target::GTX_1080, Target::T4, Target::RTX_5090];
+
 fn run(file: &str, name: &str, shapes: &[&str], target: Target) {
     let definition = example(file, name);
-    for mut subject in subjects(&definition, target) {
+    let subjects = subjects(&definition, target);
+    let turn = TAKE_TURNS.iter().position(|&it| it == target);
+    let turn = turn.filter(|_| std::env::var_os("TILEWRIGHT_EVERY_VARIANT").is_none());
+    let turns = subjects.len().min(TAKE_TURNS.len());
+    for (place, mut subject) in subjects.into_iter().enumerate() {
         // Slots that collide could be filled in any order.
         subject.contents =
             vec![("slots", &[3., -1., 0., 9., 4., 50., 7.]), ("offsets", &[0., 5., 5., 37.])];
-        subject.run_all(shapes);
+        if turn.is_none_or(|turn| place % turns == turn % turns) {
+            subject.run_all(shapes);
+        } else {
+            subject.run_each(shapes, false);
+        }
     }
 }
 

@@ -161,13 +161,18 @@ impl Subject<'_> {
         (Module::parse(&compiled.ptx).unwrap_or_else(|error| panic!("{error}")), resources)
     }
 
-    /// Runs each of `shapes` in every arrangement in memory. Both paths must come to run.
-    pub fn run_all(&mut self, shapes: &[&str]) {
+    /// Runs each of `shapes` in every arrangement in memory, on the checker and perhaps the emulator.
+    pub fn run_each(&mut self, shapes: &[&str], is_emulated: bool) {
         for shape in shapes {
             for strides in [Strides::Aligned, Strides::Shifted, Strides::Scattered] {
-                self.run(shape, strides);
+                self.check(shape, strides, is_emulated);
             }
         }
+    }
+
+    /// The same on both. Both paths must come to run.
+    pub fn run_all(&mut self, shapes: &[&str]) {
+        self.run_each(shapes, true);
         for path in [Path::Fast, Path::General] {
             assert!(self.paths.contains(&path), "{}: {path:?} never ran", self.describe());
         }
@@ -194,6 +199,10 @@ impl Subject<'_> {
 
     /// Runs on the extents and scalars in `shape`, such as `M=3 eps=0.5`, and checks every output.
     pub fn run(&mut self, shape: &str, strides: Strides) -> Outcome {
+        self.check(shape, strides, true).unwrap()
+    }
+
+    fn check(&mut self, shape: &str, strides: Strides, is_emulated: bool) -> Option<Outcome> {
         let context = format!("{}, {shape}, {strides:?}", self.describe());
         let pairs = shape.split_whitespace().filter_map(|pair| pair.split_once('='));
         let values: HashMap<&str, f64> =
@@ -239,14 +248,15 @@ impl Subject<'_> {
             });
         ran.unwrap().unwrap_or_else(|hazard| panic!("{context}: on the checker, {hazard:?}"));
         let launch = checked(&on_device);
-        let outcome = match self.scheduled.kernel.workspace().and_then(|it| it.extend(&launch)) {
+        let extended = self.scheduled.kernel.workspace().and_then(|it| it.extend(&launch));
+        let outcome = is_emulated.then(|| match extended {
             None => self.launch(&mut device, &launch, &context),
             Some(extended) => {
                 let counters = device.upload(&vec![0; extended.counter_bytes]).unwrap();
                 let partials = device.alloc(extended.partial_bytes as u64).unwrap();
                 extended.at(counters, partials, |launch| self.launch(&mut device, launch, &context))
             }
-        };
+        });
 
         let named = params
             .iter()
@@ -257,7 +267,8 @@ impl Subject<'_> {
         {
             let mut found = vec![0; expected.bytes.len()];
             device.read(address, &mut found).unwrap();
-            for (runner, found) in [("checker", &copy.bytes), ("emulator", &found)] {
+            let emulated = is_emulated.then_some(("emulator", &found));
+            for (runner, found) in [("checker", &copy.bytes)].into_iter().chain(emulated) {
                 if let Err(difference) = expected.compare(found, self.looseness) {
                     panic!("{context}: on the {runner}, in `{}`, {difference}", param.name);
                 }

@@ -144,6 +144,9 @@ impl<'a> Subgroup<'a> {
             [Value::Uniform(a), Value::Uniform(b), Value::Uniform(c)] => {
                 Value::Uniform(function(*a, *b, *c))
             }
+            [Value::Lanes(a), Value::Uniform(b), Value::Uniform(c)] => {
+                Value::Lanes(a.iter().map(|&a| function(a, *b, *c)).collect())
+            }
             [a, b, c] => {
                 Value::from_fn(self.lanes, |lane| function(a.at(lane), b.at(lane), c.at(lane)))
             }

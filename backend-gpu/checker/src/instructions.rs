@@ -187,7 +187,7 @@ impl<'a> Subgroup<'a> {
         };
         for lane in lanes_of(mask) {
             let (old, operand, (by, clock)) = (
-                memory.tensors.read(tensor, x[0].at(lane))?,
+                memory.tensors.touch(tensor, x[0].at(lane), None)?.0,
                 x[1].at(lane),
                 self.by(Agent::Threads, lane),
             );
@@ -253,7 +253,8 @@ impl<'a> Subgroup<'a> {
                     .map(|address| address + at * strides[axis]);
                 rest /= u64::from(size);
             }
-            let bits = source.map_or(Ok(0), |address| memory.tensors.read(tensor, address))?;
+            let read = source.map(|address| memory.tensors.touch(tensor, address, None));
+            let bits = read.transpose()?.map_or(0, |(bits, _)| bits);
             let target = swizzled(
                 base.wrapping_add(x[0]).wrapping_add(element * map.element_bytes),
                 map.swizzle_bytes,

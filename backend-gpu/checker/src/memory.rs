@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use tilewright_gpu::ir::{Expr, Function, Op, Parameter};
+use tilewright_gpu::ir::{Expr, Function, Op, Parameter, SharedBuffer};
 
 use crate::clock::{Access, Clock, Knowledge, SEVERAL};
 use crate::hazard::{Checked, Hazard};
@@ -102,14 +102,14 @@ impl<'a> Memory<'a> {
             .into())
     }
 
-    /// Refuses an `address` that is no multiple of the `bytes` that move at once.
+    /// Refuses an `address` that is no multiple of the `bytes` that move at once, a power of two.
     pub fn check_alignment(&self, space: Space, address: u64, bytes: u64) -> Checked {
         let start = if let Space::Shared(buffer) = space {
             self.function.shared[buffer].span().start
         } else {
             0
         };
-        match start.wrapping_add(address).is_multiple_of(bytes) {
+        match start.wrapping_add(address) & (bytes - 1) == 0 {
             true => Ok(()),
             false => {
                 Err(format!("an access of {bytes} bytes to `{}` is misaligned", self.name(space))
@@ -133,28 +133,22 @@ impl<'a> Memory<'a> {
         written: Option<u64>,
         (access, clock): (Access, &Clock),
     ) -> Checked<u64> {
-        let name = self.name(space);
         let buffer = match space {
             Space::Shared(buffer) => buffer,
             Space::Global(tensor) => {
-                let old = self.tensors.read(tensor, address)?;
-                if self.function.parameters[&tensor].is_mutable {
-                    self.global_history.entry(address).or_default().add(
-                        access,
-                        written.is_some(),
-                        clock,
-                        name,
-                    )?;
+                let (old, declared) = self.tensors.touch(tensor, address, written)?;
+                if declared.is_mutable {
+                    let history = self.global_history.entry(address).or_default();
+                    history.add(access, written.is_some(), clock, &declared.name)?;
                 }
-                written.iter().try_for_each(|&bits| self.tensors.write(tensor, address, bits))?;
                 return Ok(old);
             }
         };
-        let size = self.function.shared[buffer].dtype.bytes();
+        let SharedBuffer { name, dtype, .. } = &self.function.shared[buffer];
+        let size = dtype.bytes();
         let start = self.locate(buffer, address, size)?;
-        for history in &mut self.shared_history
-            [(start / self.unit) as usize..((start + size) / self.unit) as usize]
-        {
+        let [first, end] = [start, start + size].map(|byte| (byte >> self.unit.ilog2()) as usize);
+        for history in &mut self.shared_history[first..end] {
             history.add(access, written.is_some(), clock, name)?;
             if written.is_some() {
                 history.buffer = buffer;

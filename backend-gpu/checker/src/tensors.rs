@@ -1,17 +1,16 @@
 //! The launch's tensors, in the host's memory. Only their own elements can be touched.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::ptr;
 
-use tilewright_gpu::ir::{Function, Parameter};
+use tilewright_gpu::ir::{Declared, Function, Parameter};
 use tilewright_ir::{DType, Id, Launch, TensorDesc};
 
 use crate::hazard::Checked;
 
 pub struct Tensors<'a> {
-    function: &'a Function,
-    elements: HashMap<Parameter, Elements>,
+    all: Vec<(Parameter, &'a Declared, Elements)>,
     log: u64,
 }
 
@@ -72,9 +71,9 @@ impl<'a> Tensors<'a> {
             Parameter::PrintLog => Some(&words),
             _ => None,
         };
-        let elements =
-            function.parameters.keys().filter_map(|&it| Some((it, Elements::of(tensor(it)?))));
-        Self { function, elements: elements.collect(), log: words.address }
+        let all = (function.parameters.iter())
+            .filter_map(|(&it, declared)| Some((it, declared, Elements::of(tensor(it)?))));
+        Self { all: all.collect(), log: words.address }
     }
 
     /// The address of the print log.
@@ -82,41 +81,38 @@ impl<'a> Tensors<'a> {
         self.log
     }
 
-    /// The element at `address`, if it is one of those that `tensor` points at.
-    fn element(&self, tensor: Parameter, address: u64) -> Checked<(*mut u8, usize)> {
-        let (Elements { span, listed }, declared) =
-            (&self.elements[&tensor], &self.function.parameters[&tensor]);
-        let size = declared.ty.dtype.bytes();
+    /// Reads the element of `tensor` at `address`, and then with `written` writes it. It gives the
+    /// old bits, and the tensor's declaration.
+    pub fn touch(
+        &mut self,
+        tensor: Parameter,
+        address: u64,
+        written: Option<u64>,
+    ) -> Checked<(u64, &'a Declared)> {
+        let found = self.all.iter().find(|(parameter, ..)| *parameter == tensor);
+        let &(_, declared, Elements { ref span, ref listed }) = found.expect("it is a tensor");
+        let (name, size) = (&declared.name, declared.ty.dtype.bytes());
         let is_element = match listed {
             Some(listed) => listed.contains(&address),
-            None => span.contains(&address) && (address - span.start()).is_multiple_of(size),
+            None => span.contains(&address) && (address - span.start()) & (size - 1) == 0,
         };
         if !is_element {
             let offset = address.wrapping_sub(*span.start()) as i64;
             return Err(format!(
-                "byte {offset} from the lowest of `{}` is none of its elements",
-                declared.name
+                "byte {offset} from the lowest of `{name}` is none of its elements"
             )
             .into());
         }
-        Ok((ptr::with_exposed_provenance_mut(address as usize), size as usize))
-    }
-
-    pub fn read(&self, tensor: Parameter, address: u64) -> Checked<u64> {
-        let ((element, size), mut bytes) = (self.element(tensor, address)?, [0; 8]);
+        let (element, mut old) = (ptr::with_exposed_provenance_mut::<u8>(address as usize), [0; 8]);
         // SAFETY: it is an element of a tensor that is borrowed.
-        unsafe { element.copy_to_nonoverlapping(bytes.as_mut_ptr(), size) };
-        Ok(u64::from_le_bytes(bytes))
-    }
-
-    pub fn write(&mut self, tensor: Parameter, address: u64, bits: u64) -> Checked {
-        let ((element, size), declared) =
-            (self.element(tensor, address)?, &self.function.parameters[&tensor]);
-        if !declared.is_mutable {
-            return Err(format!("`{}` is an input", declared.name).into());
+        unsafe { element.copy_to_nonoverlapping(old.as_mut_ptr(), size as usize) };
+        if let Some(bits) = written {
+            if !declared.is_mutable {
+                return Err(format!("`{name}` is an input").into());
+            }
+            // SAFETY: the tensor is an output, which is borrowed exclusively. The bits have its type.
+            unsafe { element.copy_from_nonoverlapping(bits.to_le_bytes().as_ptr(), size as usize) };
         }
-        // SAFETY: it is an element of an output, which is borrowed exclusively. The bits have its type.
-        unsafe { element.copy_from_nonoverlapping(bits.to_le_bytes().as_ptr(), size) };
-        Ok(())
+        Ok((u64::from_le_bytes(old), declared))
     }
 }

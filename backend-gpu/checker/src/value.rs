@@ -47,9 +47,9 @@ impl Value {
 
     /// This in the lanes of `mask`, and `other` in the rest of `lanes`. Each has `width` elements.
     pub fn merge(&self, other: &Self, mask: Mask, lanes: usize, width: usize) -> Self {
-        Self::from_fn(lanes * width, |place| {
-            if mask >> (place % lanes) & 1 == 1 { self } else { other }.at(place)
-        })
+        let mut each =
+            (0..lanes).cycle().map(|lane| if mask >> lane & 1 == 1 { self } else { other });
+        Self::from_fn(lanes * width, |place| each.next().unwrap_or(other).at(place))
     }
 }
 

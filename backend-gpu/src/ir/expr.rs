@@ -125,21 +125,25 @@ impl Expr {
     }
 
     /// What it does.
+    #[inline]
     pub fn op(&self) -> &Op {
         &self.0.op
     }
 
     /// What it does that to.
+    #[inline]
     pub fn operands(&self) -> &[Self] {
         &self.0.operands
     }
 
     /// The type of its value.
+    #[inline]
     pub fn ty(&self) -> Type {
         self.0.ty
     }
 
     /// The type of its elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.0.ty.dtype
     }

@@ -88,11 +88,13 @@ pub enum Area {
 
 impl SharedBuffer {
     /// Its size.
+    #[inline]
     pub fn bytes(&self) -> u64 {
         self.elements * self.dtype.bytes()
     }
 
     /// Its bytes within the block's shared memory.
+    #[inline]
     pub fn span(&self) -> Range<u64> {
         let start = self.offset.expect("shared memory has been laid out");
         start..start + self.bytes()

@@ -37,11 +37,13 @@ impl Type {
     }
 
     /// The elements of a vector, and otherwise 1.
+    #[inline]
     pub fn width(self) -> u32 {
         if let Form::Vector(width) = self.form { width } else { 1 }
     }
 
     /// The size of a scalar or a vector.
+    #[inline]
     pub fn bytes(self) -> u32 {
         self.width() * self.dtype.bytes() as u32
     }
