@@ -64,7 +64,7 @@ pub fn run(arguments: &EmitArgs, as_json: bool) -> Result<Report, Failure> {
     let exists = match format {
         Format::Ir => true,
         Format::Rust => target.machine() == tilewright_ir::Machine::Cpu,
-        _ => target.gpu().is_some(),
+        _ => target.architecture().is_some(),
     };
     if !exists {
         let example = default.name();

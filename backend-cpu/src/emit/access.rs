@@ -3,38 +3,37 @@
 
 use tilewright_ir::{Access, AxisId, MapOp, NodeId, Op, Type, ValueId, WriteMode};
 
+use super::code::{Code, array, code};
 use super::pass::Sink;
 use super::placement::{Need, Place};
 use super::state::{Emitter, Memory};
-use super::text::{array, axis_name, place_of, tensor_name};
+use super::text::{axis_name, place_of, tensor_name};
 
 impl Emitter<'_> {
     /// The linear `index` at a tile's first element, or with `along` its change in one step of
     /// that axis. `None` stands for 0.
-    fn linear(&self, index: ValueId, along: Option<AxisId>) -> Option<String> {
+    fn linear(&self, index: ValueId, along: Option<AxisId>) -> Option<Code> {
         let ty = self.kernel.ty(index);
         if along.is_some_and(|axis| !ty.has(axis)) {
             return None;
         }
         let term = |value: &ValueId| self.linear(*value, along);
-        let call = |op: &str, a: String, b: String| format!("i64::wrapping_{op}({a}, {b})");
+        let call = |op: &str, a: Code, b: Code| code!("i64::wrapping_{op}({a}, {b})");
         match self.kernel.op_of(index) {
             _ if ty.is_scalar() => Some(self.scalar(index)),
-            Some(Op::Index(_)) if along.is_some() => Some("1".to_owned()),
-            Some(Op::Index(axis)) => {
-                Some(format!("{}.start", axis_name(self.kernel, *axis, "axis")))
-            }
+            Some(Op::Index(_)) if along.is_some() => Some(code!("1")),
+            Some(Op::Index(axis)) => Some(code!("{}.start", axis_name(self.kernel, *axis, "axis"))),
             Some(Op::Broadcast(inner)) => term(inner),
             Some(Op::Map(op, operands)) => match (op, &operands[..]) {
                 (MapOp::Mul, [a, b]) if along.is_some() => {
                     let (step, scale) = term(a).zip(Some(b)).or_else(|| term(b).zip(Some(a)))?;
                     Some(call("mul", step, self.linear(*scale, None)?))
                 }
-                (MapOp::Neg, [a]) => Some(call("sub", "0".to_owned(), term(a)?)),
+                (MapOp::Neg, [a]) => Some(call("sub", code!("0"), term(a)?)),
                 (_, [a, b]) => match (term(a), term(b)) {
                     (a, None) => a,
                     (None, b) if *op == MapOp::Add => b,
-                    (a, Some(b)) => Some(call(op.name(), a.unwrap_or("0".to_owned()), b)),
+                    (a, Some(b)) => Some(call(op.name(), a.unwrap_or(code!("0")), b)),
                 },
                 _ => unreachable!("a linear index has no other operation"),
             },
@@ -43,53 +42,43 @@ impl Emitter<'_> {
     }
 
     /// The first index of a regular access and its slopes, as two arguments.
-    fn first_and_slopes(&self, access: &Access) -> String {
+    fn first_and_slopes(&self, access: &Access) -> Code {
         let index = |along| {
-            array(
-                access
-                    .index
-                    .iter()
-                    .map(|&index| self.linear(index, along).unwrap_or("0".to_owned())),
-            )
+            array(access.index.iter().map(|&index| self.linear(index, along).unwrap_or(code!("0"))))
         };
         let slopes = self.kernel.axes_of(&access.index).into_iter().map(|axis| index(Some(axis)));
-        format!("{}, {}", index(None), array(slopes))
+        code!("{}, {}", index(None), array(slopes))
     }
 
     /// An expression for the tile of a regular access, where it lies in its tensor.
-    pub(super) fn in_tensor(&self, access: &Access) -> String {
+    pub(super) fn in_tensor(&self, access: &Access) -> Code {
         let lens = self.lens(&self.kernel.axes_of(&access.index));
-        format!(
+        code!(
             "{}.tile({}, {lens})",
             tensor_name(self.kernel, access.tensor),
             self.first_and_slopes(access)
         )
     }
 
-    pub(super) fn read_element(
-        &self,
-        access: &Access,
-        index: String,
-        fill: Option<ValueId>,
-    ) -> String {
+    pub(super) fn read_element(&self, access: &Access, index: Code, fill: Option<ValueId>) -> Code {
         let tensor = tensor_name(self.kernel, access.tensor);
         match fill {
-            Some(fill) => format!("{tensor}.get_or({index}, {})", self.scalar(fill)),
-            None => format!("{tensor}.at({index}).read()"),
+            Some(fill) => code!("{tensor}.get_or({index}, {})", self.scalar(fill)),
+            None => code!("{tensor}.at({index}).read()"),
         }
     }
 
     pub(super) fn write_element(
         &self,
         access: &Access,
-        index: String,
-        value: &str,
+        index: Code,
+        value: &Code,
         mode: WriteMode,
-    ) -> String {
+    ) -> Code {
         let tensor = tensor_name(self.kernel, access.tensor);
         match mode {
-            WriteMode::Store => format!("{tensor}.at({index}).write({value});"),
-            _ => format!("{tensor}.{}({index}, {value});", mode.name()),
+            WriteMode::Store => code!("{tensor}.at({index}).write({value});"),
+            _ => code!("{tensor}.{}({index}, {value});", mode.name()),
         }
     }
 
@@ -114,7 +103,7 @@ impl Emitter<'_> {
             Some(fill) => {
                 let (tensor, spare) =
                     (tensor_name(kernel, access.tensor), self.spare(value, node, unit));
-                format!(
+                code!(
                     "{tensor}.tile_or(isa, {}, {}, {spare})",
                     self.first_and_slopes(access),
                     self.scalar(fill)
@@ -125,19 +114,19 @@ impl Emitter<'_> {
         self.text.weigh(if fill.is_some() { 8 } else { 2 });
         let is_prefetched = self.scheduled.choices.prefetched.contains(&access.tensor);
         if is_prefetched && !self.prefetches.covers(node) && !self.feeds_dot(node) {
-            let next = format!("{}.following({along_memory})", self.in_tensor(access));
-            self.text.line(format!("{next}.prefetch({along_memory});"));
+            let next = code!("{}.following({along_memory})", self.in_tensor(access));
+            self.text.line(code!("{next}.prefetch({along_memory});"));
         }
         let is_staged = self.prepared.staged.contains(&value);
         if is_staged && self.pack(value, &source) {
             return;
         }
         let memory = if is_staged || placement.is_overwritten(self.prepared, node, access) {
-            let copy = format!("{}.copy_from(isa, {})", self.scratch_along(ty, unit), source.name);
+            let copy = code!("{}.copy_from(isa, {})", self.scratch_along(ty, unit), source.name);
             self.bind_tile(value, &copy, unit == along_rows)
         } else if needs_rows {
             let spare = self.spare(value, node, unit);
-            let rows = format!("{}.with_rows(isa, {unit}, {spare})", source.name);
+            let rows = code!("{}.with_rows(isa, {unit}, {spare})", source.name);
             self.bind_tile(value, &rows, false)
         } else {
             source
@@ -160,19 +149,19 @@ impl Emitter<'_> {
         {
             let along_memory =
                 kernel.contiguous_axis(access).map_or(0, |axis| place_of(&ty.axes, axis));
-            self.text.line(format!("{}.prefetch({along_memory});", destination.name));
+            self.text.line(code!("{}.prefetch({along_memory});", destination.name));
         }
         if self.placement.places[value] == Place::Memory
             && *kernel.ty(value) == ty
             && !self.prefetches.has_pass(node)
         {
             let from = self.memory(value);
-            return self.text.line(format!("{}.{copy}(isa, {});", destination.name, from.name));
+            return self.text.line(code!("{}.{copy}(isa, {});", destination.name, from.name));
         }
         let rows = self.rows_or_scratch(value, &destination, &ty);
         let sink = Sink::Tile { value, to: rows.name.clone(), in_tensor: Some(streams) };
         self.pass(Some(node), &ty.axes, &[sink]);
-        self.text.line(format!("{}.{copy}(isa, {});", destination.name, rows.name));
+        self.text.line(code!("{}.{copy}(isa, {});", destination.name, rows.name));
     }
 
     /// A write that goes an element at a time. Additions are first summed within the block.
@@ -183,22 +172,21 @@ impl Emitter<'_> {
         if mode != WriteMode::ScatterAdd {
             return self.pass(Some(node), &axes, &sinks);
         }
-        let additions: Vec<String> = axes.iter().map(|&axis| self.len(axis)).collect();
+        let additions = Code::joined(axes.iter().map(|&axis| self.len(axis)), " * ");
         let bytes = crate::MOST_PRIVATE_SUMS as u64 * self.kernel.ty(value).dtype.bytes();
-        let (additions, spare) = (additions.join(" * "), self.buffers.reserve(bytes));
+        let spare = self.buffers.reserve(bytes);
         self.text.open("{");
-        self.text.line(format!(
-            "let {tensor} = PrivateSums::new({tensor}, {additions}, scratch.at({spare}));"
-        ));
+        self.text
+            .bind(&tensor, code!("PrivateSums::new({tensor}, {additions}, scratch.at({spare}))"));
         self.pass(Some(node), &axes, &sinks);
-        self.text.line(format!("{tensor}.finish();"));
+        self.text.line(code!("{tensor}.finish();"));
         self.text.close("}");
     }
 
     /// `destination` if it has rows along its vector axis, else scratch to be copied there later.
     fn rows_or_scratch(&mut self, value: ValueId, destination: &Memory, ty: &Type) -> Memory {
         let rows =
-            format!("{}.rows_or({}, {})", destination.name, self.unit(&ty.axes), self.scratch(ty));
+            code!("{}.rows_or({}, {})", destination.name, self.unit(&ty.axes), self.scratch(ty));
         self.bind_tile(value, &rows, true)
     }
 

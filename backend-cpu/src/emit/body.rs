@@ -5,12 +5,11 @@ use tilewright_ir::{
     Access, AxisBound, AxisId, DType, Id, LoopVar, MapOp, Node, NodeId, Op, PrintPiece, ValueId,
 };
 
+use super::code::{Code, array, code};
 use super::pass::Sink;
 use super::placement::Place;
 use super::state::Emitter;
-use super::text::{
-    Statement, array, axis_name, constant, place_of, tensor_name, type_name, value_name,
-};
+use super::text::{Statement, axis_name, constant, place_of, tensor_name, type_name, value_name};
 use super::vector::scalar_map;
 
 /// The most reductions that one pass works out beside its tile.
@@ -27,18 +26,17 @@ impl Emitter<'_> {
         for (id, param) in kernel.signature.params.iter().filter(|(_, param)| param.is_tensor()) {
             let (name, ty, rank) =
                 (tensor_name(kernel, id), type_name(param.dtype), param.shape().len());
-            self.text
-                .line(format!("let {name} = Tensor::<{ty}, {rank}>::new(launch, {});", id.index()));
+            self.text.bind(&name, code!("Tensor::<{ty}, {rank}>::new(launch, {})", id.index()));
         }
         for (place, &var) in kernel.grid.iter().enumerate() {
-            self.text.line(match var {
+            match var {
                 LoopVar::Range(index) => {
-                    format!("let {} = axes[{place}].start;", value_name(kernel, index, ""))
+                    self.text.bind(&value_name(kernel, index, ""), code!("axes[{place}].start"))
                 }
                 LoopVar::Tiles(axis) => {
-                    format!("let {} = axes[{place}];", axis_name(kernel, axis, "axis"))
+                    self.text.bind(&axis_name(kernel, axis, "axis"), code!("axes[{place}]"))
                 }
-            });
+            }
         }
         kernel.body.nodes.iter().for_each(|&node| self.node(node));
     }
@@ -65,21 +63,21 @@ impl Emitter<'_> {
     }
 
     /// An expression for a scalar.
-    pub(super) fn scalar(&self, value: ValueId) -> String {
+    pub(super) fn scalar(&self, value: ValueId) -> Code {
         let (kernel, dtype) = (self.kernel, self.kernel.ty(value).dtype);
         let axis = |axis: &AxisId| axis_name(kernel, *axis, "axis");
         match kernel.op_of(value).filter(|_| self.is_written_inline(value)) {
             Some(Op::Const(literal)) => constant(*literal, dtype),
-            Some(Op::Extent(extent)) => format!("(launch.extents[{}] as u64)", extent.index()),
-            Some(Op::Bound(of, AxisBound::Start)) => format!("{}.start", axis(of)),
-            Some(Op::Bound(of, AxisBound::End)) => format!("{}.end()", axis(of)),
-            Some(Op::Bound(of, AxisBound::Len)) => format!("({}.len as i64)", axis(of)),
-            Some(Op::Map(_, from)) => format!("({} as {})", self.scalar(from[0]), type_name(dtype)),
+            Some(Op::Extent(extent)) => code!("(launch.extents[{}] as u64)", extent.index()),
+            Some(Op::Bound(of, AxisBound::Start)) => code!("{}.start", axis(of)),
+            Some(Op::Bound(of, AxisBound::End)) => code!("{}.end()", axis(of)),
+            Some(Op::Bound(of, AxisBound::Len)) => code!("({}.len as i64)", axis(of)),
+            Some(Op::Map(_, from)) => code!("({} as {})", self.scalar(from[0]), type_name(dtype)),
             _ => value_name(kernel, value, ""),
         }
     }
 
-    fn scalar_index(&self, access: &Access) -> String {
+    fn scalar_index(&self, access: &Access) -> Code {
         array(access.index.iter().map(|&index| self.scalar(index)))
     }
 
@@ -95,8 +93,7 @@ impl Emitter<'_> {
             }
             (Op::Whole { axis, len }, _) => {
                 let (name, len) = (axis_name(kernel, *axis, "axis"), self.scalar(*len));
-                self.text
-                    .line(format!("let {name} = Axis::within(0, {len}, {});", kernel.size(*axis)));
+                self.text.bind(&name, code!("Axis::within(0, {len}, {})", kernel.size(*axis)));
             }
             (Op::Write { access, value, mode }, _) if kernel.axes_of(&access.index).is_empty() => {
                 self.text.line(self.write_element(
@@ -141,7 +138,7 @@ impl Emitter<'_> {
         let expression = match op {
             _ if self.is_written_inline(value) => return,
             Op::Scalar(param) => {
-                format!("argument::<{}>(launch, {})", type_name(dtype), param.index())
+                code!("argument::<{}>(launch, {})", type_name(dtype), param.index())
             }
             Op::Map(op, operands) => {
                 scalar_map(*op, dtype, operands.iter().map(|&operand| self.scalar(operand)))
@@ -151,11 +148,11 @@ impl Emitter<'_> {
             }
             Op::Arrive { counter, blocks } => {
                 let index = self.scalar_index(counter);
-                format!("{}.arrive({index}, {blocks})", tensor_name(kernel, counter.tensor))
+                code!("{}.arrive({index}, {blocks})", tensor_name(kernel, counter.tensor))
             }
             _ => unreachable!("no other operation gives a scalar"),
         };
-        self.text.line(format!("let {} = {expression};", value_name(kernel, value, "")));
+        self.text.bind(&value_name(kernel, value, ""), expression);
     }
 
     /// The reductions of `value` that the pass which computes it works out too.
@@ -211,29 +208,27 @@ impl Emitter<'_> {
         let kernel = self.kernel;
         let (tile, sought) = (self.memory(value), self.prepared.sought[&result]);
         let (axes, kept) = (&kernel.ty(value).axes, &kernel.ty(result).axes);
-        let position = |this: &Self, extreme: String| {
-            let found = format!(
+        let position = |this: &Self, extreme: Code| {
+            let found = code!(
                 "{}.find({}, {}, {extreme})",
                 tile.name,
                 this.offsets(axes, &[axis]),
                 place_of(axes, axis)
             );
-            format!("{}.at({found})", axis_name(kernel, axis, "axis"))
+            code!("{}.at({found})", axis_name(kernel, axis, "axis"))
         };
         if kept.is_empty() {
-            return self.text.line(format!(
-                "let {} = {};",
-                value_name(kernel, result, ""),
-                position(self, self.scalar(sought))
-            ));
+            return self
+                .text
+                .bind(&value_name(kernel, result, ""), position(self, self.scalar(sought)));
         }
         let (to, sought, offsets) =
             (self.new_buffer(result), self.memory(sought), self.offsets(kept, &[]));
         kept.iter().for_each(|&axis| self.open_loop(axis));
-        self.text.line(format!(
+        self.text.line(code!(
             "{}.at({offsets}).write({});",
             to.name,
-            position(self, format!("{}.at({offsets}).read()", sought.name))
+            position(self, code!("{}.at({offsets}).read()", sought.name))
         ));
         kept.iter().for_each(|_| self.text.close("}"));
         self.buffers.settle(result, to);
@@ -244,14 +239,14 @@ impl Emitter<'_> {
         self.text.line("let mut line = Line::default();");
         for piece in pieces {
             let statement = match *piece {
-                PrintPiece::Text(ref text) => format!("line.text({text:?});"),
+                PrintPiece::Text(ref text) => code!("line.text({text:?});"),
                 PrintPiece::Value { value, debug, width, precision } => {
-                    let format = format!(
+                    let format = code!(
                         "scalar::Format {{ debug: {debug}, width: {width:?}, precision: {precision:?} }}"
                     );
                     match self.placement.places[value] {
-                        Place::Scalar => format!("line.scalar({}, {format});", self.scalar(value)),
-                        _ => format!("line.tile({}, {format});", self.memory(value).name),
+                        Place::Scalar => code!("line.scalar({}, {format});", self.scalar(value)),
+                        _ => code!("line.tile({}, {format});", self.memory(value).name),
                     }
                 }
             };

@@ -2,32 +2,32 @@
 
 use tilewright_ir::{AxisId, Id, NodeId, Op, Type, ValueId};
 
+use super::code::{Code, array, code};
 use super::pass::Sink;
 use super::placement::Place;
 use super::scratch::Buffer;
 use super::state::{Emitter, Memory};
-use super::text::{array, axis_name, place_of, type_name, value_name};
+use super::text::{axis_name, numbered_name, place_of, type_name};
 
 impl Emitter<'_> {
     /// A new variable's name, after `value`.
-    pub(super) fn fresh_name(&mut self, value: ValueId, role: &str) -> String {
+    pub(super) fn fresh_name(&mut self, value: ValueId, role: &str) -> Code {
         self.buffers.variables += 1;
-        let name = value_name(self.kernel, value, role);
-        format!("{}{}", name.trim_end_matches(|c: char| c.is_ascii_digit()), self.buffers.variables)
+        numbered_name(self.kernel, value, role, self.buffers.variables)
     }
 
     /// Binds `tile`, an expression, to a new variable named after `value`.
-    pub(super) fn bind_tile(&mut self, value: ValueId, tile: &str, is_owned: bool) -> Memory {
+    pub(super) fn bind_tile(&mut self, value: ValueId, tile: &Code, is_owned: bool) -> Memory {
         let name = self.fresh_name(value, "tile");
-        self.text.line(format!("let {name} = {tile};"));
+        self.text.bind(&name, tile);
         Memory { name, is_owned }
     }
 
-    pub(super) fn len(&self, axis: AxisId) -> String {
-        format!("{}.len", axis_name(self.kernel, axis, "axis"))
+    pub(super) fn len(&self, axis: AxisId) -> Code {
+        code!("{}.len", axis_name(self.kernel, axis, "axis"))
     }
 
-    pub(super) fn lens(&self, axes: &[AxisId]) -> String {
+    pub(super) fn lens(&self, axes: &[AxisId]) -> Code {
         array(axes.iter().map(|&axis| self.len(axis)))
     }
 
@@ -38,12 +38,12 @@ impl Emitter<'_> {
 
     /// An expression for new scratch that holds a tile of type `ty`, with rows along its axis
     /// number `unit`.
-    pub(super) fn scratch_along(&mut self, ty: &Type, unit: usize) -> String {
+    pub(super) fn scratch_along(&mut self, ty: &Type, unit: usize) -> Code {
         let mut across: Vec<usize> = ty.axes.iter().map(|axis| axis.index()).collect();
         let along = across.remove(unit);
         let buffer =
             self.buffers.reserve(Buffer::Tile { element: ty.dtype.bytes(), along, across });
-        format!(
+        code!(
             "scratch.tile::<{}, _>({buffer}, {}, {unit})",
             type_name(ty.dtype),
             self.lens(&ty.axes)
@@ -51,13 +51,13 @@ impl Emitter<'_> {
     }
 
     /// As [`scratch_along`](Self::scratch_along), with rows along the tile's vector axis.
-    pub(super) fn scratch(&mut self, ty: &Type) -> String {
+    pub(super) fn scratch(&mut self, ty: &Type) -> Code {
         self.scratch_along(ty, self.unit(&ty.axes))
     }
 
     /// An expression for scratch that `value`, a load, is copied to if it cannot be read in place.
     /// It is that of an earlier load if one is dead, so a stencil takes no more for being wider.
-    pub(super) fn spare(&mut self, value: ValueId, load: NodeId, unit: usize) -> String {
+    pub(super) fn spare(&mut self, value: ValueId, load: NodeId, unit: usize) -> Code {
         let (kernel, ty) = (self.kernel, self.kernel.ty(value));
         let found = self.buffers.spares.iter_mut().find(|(last, its_unit, _)| {
             (*last == value || self.placement.dies_at(*last, load))
@@ -126,7 +126,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn copy_tile(&mut self, to: &Memory, from: &Memory) {
-        self.text.line(format!("{}.copy_from(isa, {});", to.name, from.name));
+        self.text.line(code!("{}.copy_from(isa, {});", to.name, from.name));
     }
 
     /// The memory of `value`, if `node` uses it just once and may overwrite it.

@@ -3,9 +3,10 @@
 
 use tilewright_ir::{Id, Loop, LoopVar, NodeId, Op, Region, Unroll, ValueId};
 
+use super::code::{Code, code, commas};
 use super::outline::HEAVIEST_BODY;
 use super::state::{Emitter, Memory};
-use super::text::{Statement, axis_name, commas, value_name, zero};
+use super::text::{Statement, axis_name, value_name, zero};
 
 /// A shallower dot visits its sums so often that they are better off in scratch, whose rows are
 /// aligned and spread over the cache, than in the tensor that they end up in.
@@ -13,7 +14,7 @@ const DEEP_DOT: u64 = 128;
 
 /// Where a loop or an `if` keeps one of its results.
 pub(super) enum Carried {
-    Variable(String),
+    Variable(Code),
     Tile(Memory),
 }
 
@@ -35,13 +36,13 @@ impl Emitter<'_> {
         for &result in results {
             carried.push(if self.kernel.ty(result).is_scalar() {
                 let name = value_name(self.kernel, result, "");
-                self.text.line(format!("let {name};"));
+                self.text.define(&name, false, code!("let {name};"));
                 Carried::Variable(name)
             } else {
                 Carried::Tile(self.new_buffer(result))
             });
         }
-        self.text.open(format!("if {} {{", self.scalar(condition)));
+        self.text.open(code!("if {} {{", self.scalar(condition)));
         self.region(then, &carried);
         self.text.close("}");
         self.text.open("else {");
@@ -56,7 +57,7 @@ impl Emitter<'_> {
                 Carried::Tile(memory) => self.buffers.settle(value, memory.clone()),
                 Carried::Variable(name) if *name == value_name(self.kernel, value, "") => {}
                 Carried::Variable(name) => {
-                    self.text.line(format!("let {} = {name};", value_name(self.kernel, value, "")))
+                    self.text.bind(&value_name(self.kernel, value, ""), name)
                 }
             }
         }
@@ -76,22 +77,25 @@ impl Emitter<'_> {
         }
 
         self.begin_sums(node);
-        let (next, hi) = (format!("next{}", node.index()), self.scalar(looped.hi));
-        self.text.line(format!("let mut {next} = {};", self.scalar(looped.lo)));
+        let (next, hi) = (Code::variable(format!("next{}", node.index())), self.scalar(looped.hi));
+        self.text.bind_mut(&next, self.scalar(looped.lo));
         let outside = std::mem::take(&mut self.text);
         self.text.begin(Statement::Pinned);
         match looped.var {
             LoopVar::Range(index) => {
-                self.text.line(format!("let {} = {next};", value_name(kernel, index, "")));
-                self.text.line(format!("{next} += 1;"));
+                self.text.bind(&value_name(kernel, index, ""), &next);
+                self.text.line(code!("{next} += 1;"));
             }
             LoopVar::Tiles(axis) => {
                 let (name, size) = (axis_name(kernel, axis, "axis"), kernel.size(axis));
-                self.text.line(match looped.has_whole_tiles {
-                    true => format!("let {name} = Axis {{ start: {next}, len: {size} }};"),
-                    false => format!("let {name} = Axis::within({next}, {hi}, {size});"),
-                });
-                self.text.line(format!("{next} = {name}.end();"));
+                self.text.bind(
+                    &name,
+                    match looped.has_whole_tiles {
+                        true => code!("Axis {{ start: {next}, len: {size} }}"),
+                        false => code!("Axis::within({next}, {hi}, {size})"),
+                    },
+                );
+                self.text.line(code!("{next} = {name}.end();"));
             }
         }
         self.region(body, &carried);
@@ -105,11 +109,11 @@ impl Emitter<'_> {
             Unroll::By(copies) => (true, copies),
             Unroll::Fully(copies) => (false, copies),
         };
-        self.text.open(if is_loop { format!("while {next} < {hi} {{") } else { "{".to_owned() });
+        self.text.open(if is_loop { code!("while {next} < {hi} {{") } else { code!("{{") });
         for copy in 0..copies {
             if is_loop && copy > 0 {
                 self.text.begin(Statement::Pinned);
-                self.text.line(format!("if {next} >= {hi} {{ break; }}"));
+                self.text.line(code!("if {next} >= {hi} {{ break; }}"));
             }
             self.text.include(&iteration);
         }
@@ -119,7 +123,7 @@ impl Emitter<'_> {
             if let (Some(flag), Carried::Tile(memory)) =
                 (self.buffers.lazily_cleared.get(param), carried)
             {
-                self.text.line(format!(
+                self.text.line(code!(
                     "if !{flag} {{ {}.fill(isa, {}); }}",
                     memory.name,
                     zero(kernel.ty(*param).dtype)
@@ -136,7 +140,7 @@ impl Emitter<'_> {
         self.text.begin(Statement::Movable);
         if kernel.ty(param).is_scalar() {
             let name = value_name(kernel, param, "");
-            self.text.line(format!("let mut {name} = {};", self.scalar(init)));
+            self.text.bind_mut(&name, self.scalar(init));
             return Carried::Variable(name);
         }
         if let Some(memory) = self.inherit(init, node) {
@@ -151,7 +155,7 @@ impl Emitter<'_> {
         }
         // A plain sum of dots needs neither clearing first nor copying afterwards.
         let flag = value_name(kernel, param, "is_set");
-        self.text.line(format!("let mut {flag} = false;"));
+        self.text.bind_mut(&flag, "false");
         self.buffers.lazily_cleared.insert(param, flag);
         let is_deep = matches!(next, Some(Op::Dot { axis, .. }) if kernel.size(*axis) >= DEEP_DOT);
         let result = kernel.nodes[node].results[place];
@@ -190,8 +194,8 @@ impl Emitter<'_> {
         self.text.begin(Statement::Pinned);
         match variables[..] {
             [] => {}
-            [variable] => self.text.line(format!("{variable} = {};", scalars[0])),
-            _ => self.text.line(format!("({}) = ({});", commas(variables), commas(scalars))),
+            [variable] => self.text.line(code!("{variable} = {};", scalars[0])),
+            _ => self.text.line(code!("({}) = ({});", commas(variables), commas(scalars))),
         }
     }
 }

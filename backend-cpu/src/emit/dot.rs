@@ -2,6 +2,7 @@
 
 use tilewright_ir::{AxisId, Id, NodeId, Op, ValueId};
 
+use super::code::{Code, code};
 use super::placement::Need;
 use super::roles::{RegisterTile, Roles};
 use super::scratch::Planned;
@@ -11,7 +12,7 @@ use super::text::{place_of, value_name, zero};
 impl Emitter<'_> {
     /// The runtime's type for the register tile of the dot at `node`, and the buffer that its right
     /// operand takes when packed.
-    fn shape(&self, node: NodeId) -> (String, Planned) {
+    fn shape(&self, node: NodeId) -> (Code, Planned) {
         let roles = Roles::of(self.kernel, self.layout, node);
         let [RegisterTile(rows, vectors), RegisterTile(wide_rows, wide_vectors)] =
             roles.register_tiles(self.scheduled);
@@ -21,20 +22,20 @@ impl Emitter<'_> {
             depth: roles.depth.index(),
             widths: [vectors * 32, wide_vectors * 64],
         };
-        (format!("Registers<{rows}, {vectors}, {wide_rows}, {wide_vectors}>"), panels)
+        (code!("Registers<{rows}, {vectors}, {wide_rows}, {wide_vectors}>"), panels)
     }
 
     /// The matrix over `rows` and `columns` in `tile`, at the current offsets of its other `axes`.
     fn matrix(
         &self,
-        tile: &str,
+        tile: &Code,
         axes: &[AxisId],
         rows: Option<AxisId>,
         columns: Option<AxisId>,
-    ) -> String {
+    ) -> Code {
         let spanned: Vec<AxisId> = rows.into_iter().chain(columns).collect();
-        let place = |axis: Option<AxisId>| format!("{:?}", axis.map(|axis| place_of(axes, axis)));
-        format!(
+        let place = |axis: Option<AxisId>| code!("{:?}", axis.map(|axis| place_of(axes, axis)));
+        code!(
             "{tile}.matrix({}, {}, {})",
             self.offsets(axes, &spanned),
             place(rows),
@@ -56,10 +57,13 @@ impl Emitter<'_> {
         let (shape, panels) = self.shape(used.node);
         let matrix = self.matrix(&source.name, axes, Some(roles.depth), roles.columns);
         let (name, buffer) = (self.fresh_name(value, "panels"), self.buffers.reserve(panels));
-        self.text.line(format!(
-            "let {name} = Panels::pack::<I, {shape}>(isa, {matrix}, scratch.at({buffer}), {});",
-            self.is_prefetched(value)
-        ));
+        self.text.bind(
+            &name,
+            code!(
+                "Panels::pack::<I, {shape}>(isa, {matrix}, scratch.at({buffer}), {})",
+                self.is_prefetched(value)
+            ),
+        );
         self.buffers.panels.insert(value, name);
         true
     }
@@ -76,19 +80,19 @@ impl Emitter<'_> {
         let value = kernel.nodes[node].results[0];
         let ty = kernel.ty(value);
         let accumulates = match acc.map(|acc| self.buffers.lazily_cleared.get(&acc)) {
-            Some(Some(flag)) => format!("::core::mem::replace(&mut {flag}, true)"),
-            other => other.is_some().to_string(),
+            Some(Some(flag)) => code!("::core::mem::replace(&mut {flag}, true)"),
+            other => code!("{}", other.is_some()),
         };
         if ty.is_scalar() {
             let name = value_name(kernel, value, "");
             let start = acc.map_or(zero(ty.dtype), |acc| self.scalar(acc));
-            self.text.line(format!("let mut {name} = {start};"));
+            self.text.bind_mut(&name, start);
             let result = self.bind_tile(
                 value,
-                &format!("Tile {{ start: &raw mut {name}, lens: [], strides: [] }}"),
+                &code!("Tile {{ start: &raw mut {name}, lens: [], strides: [] }}"),
                 true,
             );
-            return self.multiply(node, &result, "true");
+            return self.multiply(node, &result, &code!("true"));
         }
         let result = match acc {
             None => self.final_home(value, node).unwrap_or_else(|| self.new_buffer(value)),
@@ -105,7 +109,7 @@ impl Emitter<'_> {
             // The result lies along an axis that both operands have, so it is worked on in a copy.
             Some(columns) => {
                 let turned =
-                    format!("{}.copy_from(isa, {})", self.scratch_along(ty, columns), result.name);
+                    code!("{}.copy_from(isa, {})", self.scratch_along(ty, columns), result.name);
                 let turned = self.bind_tile(value, &turned, false);
                 self.multiply(node, &turned, &accumulates);
                 self.copy_tile(&result, &turned);
@@ -114,21 +118,21 @@ impl Emitter<'_> {
         self.buffers.settle(value, result);
     }
 
-    fn multiply(&mut self, node: NodeId, result: &Memory, accumulates: &str) {
+    fn multiply(&mut self, node: NodeId, result: &Memory, accumulates: &Code) {
         let kernel = self.kernel;
         let Roles { left, right, rows, columns, depth, .. } = Roles::of(kernel, self.layout, node);
         let axes = &kernel.ty(kernel.nodes[node].results[0]).axes;
         let (shape, packed_bytes) = self.shape(node);
-        let right_matrix = |this: &Self, tile: &str| {
+        let right_matrix = |this: &Self, tile: &Code| {
             this.matrix(tile, &kernel.ty(right).axes, Some(depth), columns)
         };
         let left_tile = self.memory(left);
         let runs = if kernel.size(depth) > crate::LONGEST_SUM as u64 { "_in_runs" } else { "" };
         let times = match self.buffers.panels.get(&right) {
-            Some(panels) => format!("times_packed{runs}::<I, {shape}>(isa, {panels})"),
+            Some(panels) => code!("times_packed{runs}::<I, {shape}>(isa, {panels})"),
             None => {
                 let (tile, spare) = (self.memory(right), self.buffers.reserve(packed_bytes));
-                format!(
+                code!(
                     "times{runs}::<I, {shape}, _>(isa, {}, scratch.at({spare}))",
                     right_matrix(self, &tile.name)
                 )
@@ -136,21 +140,21 @@ impl Emitter<'_> {
         };
 
         self.text.open("{");
-        self.text.line(format!("let accumulates = {accumulates};"));
+        self.text.line(code!("let accumulates = {accumulates};"));
         let outer: Vec<AxisId> =
             axes.iter().copied().filter(|&axis| ![rows, columns].contains(&Some(axis))).collect();
         outer.iter().for_each(|&axis| self.open_loop(axis));
         self.text.open("let dot = Dot {");
-        self.text.line(format!("result: {},", self.matrix(&result.name, axes, rows, columns)));
-        self.text.line(format!(
+        self.text.line(code!("result: {},", self.matrix(&result.name, axes, rows, columns)));
+        self.text.line(code!(
             "left: {},",
             self.matrix(&left_tile.name, &kernel.ty(left).axes, rows, Some(depth))
         ));
         self.text.line("accumulates,");
-        self.text.line(format!("prefetches_left: {},", self.is_prefetched(left)));
-        self.text.line(format!("prefetches_right: {},", self.is_prefetched(right)));
+        self.text.line(code!("prefetches_left: {},", self.is_prefetched(left)));
+        self.text.line(code!("prefetches_right: {},", self.is_prefetched(right)));
         self.text.close("};");
-        self.text.line(format!("dot.{times};"));
+        self.text.line(code!("dot.{times};"));
         (0..=outer.len()).for_each(|_| self.text.close("}"));
     }
 }

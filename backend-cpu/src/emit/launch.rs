@@ -3,9 +3,10 @@
 use tilewright_ir::{AxisId, AxisKind, Expr, ExprOp, Id, Kernel, LoopVar, NodeId, Op, words};
 use tilewright_schedule::Scheduled;
 
+use super::code::{array, code};
 use super::layout::{Layout, cycles_for_vector};
 use super::roles::Roles;
-use super::text::{Text, array, axis_name, type_name};
+use super::text::{Text, axis_name, type_name};
 
 /// Elements in a tile that leave room in the first-level cache for a few more like it.
 pub const ELEMENTS_IN_A_TILE: u64 = 4096;
@@ -18,10 +19,10 @@ const UNKNOWN_SPAN: &str = "256.0";
 pub(super) fn write(text: &mut Text, scheduled: &Scheduled, layout: &Layout) {
     let kernel = &scheduled.kernel;
     let (places, group) = (array(&scheduled.choices.block_order), scheduled.choices.group);
-    text.line(format!("const ORDER: Order = Order {{ places: &{places}, group: {group:?} }};"));
+    text.line(code!("const ORDER: Order = Order {{ places: &{places}, group: {group:?} }};"));
     if let Some(workspace) = kernel.workspace() {
         let bytes = workspace.to_bytes();
-        text.line(format!("const WORKSPACE: &[u8] = b\"{}\";", bytes.escape_ascii()));
+        text.line(code!("const WORKSPACE: &[u8] = b\"{}\";", bytes.escape_ascii()));
     }
     text.line("");
     text.open("fn plan(launch: &Launch<'_>, cuts: &mut [Cut]) -> f64 {");
@@ -34,11 +35,11 @@ pub(super) fn write(text: &mut Text, scheduled: &Scheduled, layout: &Layout) {
             (kernel.size(axis).to_string(), 0)
         };
         let name = axis_name(kernel, axis, "size");
-        text.line(format!("let {name} = {size};"));
-        text.line(format!("cuts[{place}] = Cut {{ size: {name}, granule: {granule} }};"));
+        text.line(code!("let {name} = {size};"));
+        text.line(code!("cuts[{place}] = Cut {{ size: {name}, granule: {granule} }};"));
         fitted.push(axis);
     }
-    text.line(cycles(kernel));
+    text.line(code!("{}", cycles(kernel)));
     text.close("}");
 }
 
@@ -66,7 +67,7 @@ fn fit(scheduled: &Scheduled, layout: &Layout, axis: AxisId, fitted: &[AxisId]) 
     }
     let others = largest.iter().filter(|&&other| other != axis).map(|&other| {
         let size = if fitted.contains(&other) {
-            axis_name(kernel, other, "size")
+            axis_name(kernel, other, "size").text
         } else {
             kernel.size(other).to_string()
         };

@@ -4,12 +4,13 @@
 use tilewright_ir::{Id, NodeId};
 use tilewright_schedule::RUN;
 
+use super::code::{Code, array, code};
 use super::control::Carried;
 use super::state::Emitter;
-use super::text::{array, value_name};
+use super::text::value_name;
 
-fn counter(node: NodeId) -> String {
-    format!("additions{}", node.index())
+fn counter(node: NodeId) -> Code {
+    Code::variable(format!("additions{}", node.index()))
 }
 
 impl Emitter<'_> {
@@ -17,13 +18,13 @@ impl Emitter<'_> {
     pub(super) fn begin_sums(&mut self, node: NodeId) {
         let sums = self.prepared.long_sums.of(node);
         if !sums.is_empty() {
-            self.text.line(format!("let mut {} = 0u64;", counter(node)));
+            self.text.bind_mut(&counter(node), "0u64");
         }
         for (sum, _) in sums.iter().filter(|(_, total)| total.is_none()) {
             let param = sum.param;
             let (name, tile) =
                 (value_name(self.kernel, param, "total"), self.scratch(self.kernel.ty(param)));
-            self.text.line(format!("let mut {name} = Total::empty({tile});"));
+            self.text.bind_mut(&name, code!("Total::empty({tile})"));
         }
     }
 
@@ -32,14 +33,14 @@ impl Emitter<'_> {
         let Some(&(sum, factor)) = self.prepared.long_sums.scaled.get(&node) else { return };
         let (kernel, own) = (self.kernel, &self.kernel.ty(factor).axes);
         let tile = (!own.is_empty()).then(|| self.memory(factor).name);
-        let start = tile.as_ref().map(|tile| format!("{tile}.start"));
-        let start = start.unwrap_or_else(|| format!("&{}", self.scalar(factor)));
+        let start = tile.as_ref().map(|tile| code!("{tile}.start"));
+        let start = start.unwrap_or_else(|| code!("&{}", self.scalar(factor)));
         let strides = array(kernel.ty(sum).axes.iter().map(|axis| {
             let found = tile.as_ref().zip(own.iter().position(|own| own == axis));
-            found.map_or("0".to_owned(), |(tile, place)| format!("{tile}.strides[{place}]"))
+            found.map_or(code!("0"), |(tile, place)| code!("{tile}.strides[{place}]"))
         }));
         let (total, sum) = (value_name(kernel, sum, "total"), self.memory(sum).name);
-        self.text.line(format!("{total}.give_back_to_scale({sum}, {start}, {strides});"));
+        self.text.line(code!("{total}.give_back_to_scale({sum}, {start}, {strides});"));
     }
 
     /// At the end of an iteration. Its additions count for the loops around it too.
@@ -50,19 +51,19 @@ impl Emitter<'_> {
         };
         let counting = self.placement.nesting.ancestors(node).into_iter().chain([node]);
         for around in counting.filter(|&around| additions > 0 && !all.of(around).is_empty()) {
-            self.text.line(format!("{} += {additions};", counter(around)));
+            self.text.line(code!("{} += {additions};", counter(around)));
         }
-        self.text.open(format!("if {} >= {RUN} {{", counter(node)));
-        self.text.line(format!("{} = 0;", counter(node)));
+        self.text.open(code!("if {} >= {RUN} {{", counter(node)));
+        self.text.line(code!("{} = 0;", counter(node)));
         for (sum, total) in all.of(node) {
             let in_scratch = value_name(kernel, sum.param, "total");
             self.text.line(match (&carried[sum.place], total.map(|total| &carried[total])) {
-                (Carried::Tile(sum), None) => format!("{in_scratch}.take({});", sum.name),
+                (Carried::Tile(sum), None) => code!("{in_scratch}.take({});", sum.name),
                 (Carried::Tile(sum), Some(Carried::Tile(total))) => {
-                    format!("Total::holding({}).take({});", total.name, sum.name)
+                    code!("Total::holding({}).take({});", total.name, sum.name)
                 }
                 (Carried::Variable(sum), Some(Carried::Variable(total))) => {
-                    format!("({sum}, {total}) = spill({sum}, {total});")
+                    code!("({sum}, {total}) = spill({sum}, {total});")
                 }
                 _ => unreachable!("a scalar's total is carried, and has its type"),
             });
@@ -75,7 +76,7 @@ impl Emitter<'_> {
         for (sum, total) in self.prepared.long_sums.of(node) {
             if let (Carried::Tile(tile), None) = (&carried[sum.place], total) {
                 let total = value_name(self.kernel, sum.param, "total");
-                self.text.line(format!("{total}.give_back({});", tile.name));
+                self.text.line(code!("{total}.give_back({});", tile.name));
             }
         }
     }

@@ -10,6 +10,7 @@
 mod access;
 mod body;
 mod buffers;
+mod code;
 mod control;
 mod dot;
 mod launch;
@@ -31,6 +32,7 @@ mod vector;
 use tilewright_ir::{Diagnostic, Machine, words};
 use tilewright_schedule::Scheduled;
 
+use self::code::code;
 pub use self::launch::ELEMENTS_IN_A_TILE;
 use self::layout::Layout;
 use self::placement::Placement;
@@ -76,7 +78,7 @@ pub fn rust(scheduled: &Scheduled, runtime: &str) -> String {
     let layout = Layout::choose(scheduled);
     let (body, buffers) = block(scheduled, &layout);
     let mut text = Text::default();
-    text.line(format!("use {runtime}::*;"));
+    text.line(code!("use {runtime}::*;"));
     text.line("");
     text.line("pub const CODE: Code = Code::new::<Kernel>();");
     text.line("");

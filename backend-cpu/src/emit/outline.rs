@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::text::{Line, Statement, Text, commas};
+use super::code::{Code, Name, code, commas};
+use super::text::{Line, Statement, Text};
 
 /// Statements that weigh no more than this stay where they are.
 pub(super) const HEAVIEST_BODY: u32 = 400;
@@ -30,32 +31,13 @@ impl Run {
 }
 
 pub(super) fn outline(text: Text) -> Text {
-    let declared = text.lines.iter().filter_map(|line| declaration(&line.text));
-    // Tensors, axes and values, as opposed to helpers whose names a method may also have.
-    let is_numbered = |name: &str| name.ends_with(|c: char| c.is_ascii_digit());
-    let constants = declared.filter(|&(name, is_mutable)| {
-        !is_mutable && (is_numbered(name) || name.ends_with("_tensor"))
-    });
-    let constants = constants.map(|(name, _)| name).collect();
+    let defined = text.lines.iter().filter_map(|line| line.defines.as_ref());
+    let constants = defined.filter(|(_, is_mutable)| !is_mutable).map(|(name, _)| name).collect();
     Text::of(scope(&text.lines, &constants).lines)
 }
 
-/// The variable that a line defines, and whether it is `mut`.
-fn declaration(line: &str) -> Option<(&str, bool)> {
-    let rest = line.strip_prefix("let ")?;
-    let name = rest.strip_prefix("mut ");
-    Some((words(name.unwrap_or(rest)).next()?, name.is_some()))
-}
-
-/// The words of a line, up to any text that it prints.
-fn words(line: &str) -> impl Iterator<Item = &str> {
-    let code = line.split('"').next().unwrap_or(line);
-    code.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_')
-        .filter(|word| !word.is_empty())
-}
-
 /// The lines between a pair of braces, with what is too long cut up.
-fn scope(lines: &[Line], constants: &HashSet<&str>) -> Run {
+fn scope(lines: &[Line], constants: &HashSet<&Name>) -> Run {
     let Some(depth) = lines.first().map(|line| line.depth) else { return Run::default() };
     let mut statements = vec![Run { stays: true, ..Run::default() }];
     for group in lines.chunk_by(|a, b| a.depth > depth && b.depth > depth) {
@@ -106,21 +88,17 @@ fn gather(statements: Vec<Run>) -> Vec<Run> {
     runs
 }
 
-/// Takes `live`, the words that are used after `lines`, back to before them. Gives the variables
-/// that they define for later use, and whether each is `mut`.
-fn step_back(lines: &[Line], depth: usize, live: &mut HashSet<String>) -> Vec<(String, bool)> {
-    let mut results = Vec::new();
-    let declared = |line| Some(line).filter(|line: &&Line| line.depth == depth);
-    for line in lines.iter().rev().filter_map(declared) {
-        if let Some((name, is_mutable)) = declaration(&line.text).filter(|it| live.remove(it.0)) {
-            results.push((name.to_owned(), is_mutable));
-        }
-    }
+/// Takes `live`, the variables that are used after `lines`, back to before them. Gives those that
+/// they define for later use, and whether each is `mut`.
+fn step_back(lines: &[Line], depth: usize, live: &mut HashSet<Name>) -> Vec<(Name, bool)> {
+    let defined = |line: &Line| line.defines.clone().filter(|_| line.depth == depth);
+    let results = lines.iter().rev().filter_map(defined).filter(|(name, _)| live.remove(name));
+    let mut results = Vec::from_iter(results);
     results.reverse();
     let mut own = HashSet::new();
     for line in lines {
-        own.extend(declared(line).and_then(|line| declaration(&line.text)).map(|it| it.0));
-        live.extend(words(&line.text).filter(|word| !own.contains(word)).map(str::to_owned));
+        own.extend(defined(line).map(|(name, _)| name));
+        live.extend(line.code.variables.iter().filter(|name| !own.contains(*name)).cloned());
     }
     results
 }
@@ -129,28 +107,27 @@ fn step_back(lines: &[Line], depth: usize, live: &mut HashSet<String>) -> Vec<(S
 fn enclose(
     lines: &[Line],
     depth: usize,
-    results: &[(String, bool)],
-    constants: &HashSet<&str>,
+    results: &[(Name, bool)],
+    constants: &HashSet<&Name>,
 ) -> Vec<Line> {
-    let own: HashSet<&str> = lines.iter().filter_map(|it| Some(declaration(&it.text)?.0)).collect();
-    let used = lines.iter().flat_map(|line| words(&line.text));
+    let own: HashSet<&Name> = lines.iter().filter_map(|it| Some(&it.defines.as_ref()?.0)).collect();
+    let used = lines.iter().flat_map(|line| &line.code.variables);
     let given = BTreeSet::from_iter(used.filter(|it| constants.contains(it) && !own.contains(it)));
-    let patterns = results.iter().map(|(name, is_mutable)| match is_mutable {
-        true => format!("mut {name}"),
-        false => name.clone(),
-    });
+    let patterns = results
+        .iter()
+        .map(|(name, is_mutable)| code!("{}{name}", if *is_mutable { "mut " } else { "" }));
     let binding = match results {
-        [] => String::new(),
-        _ => format!("let ({},) = ", commas(patterns)),
+        [] => Code::default(),
+        _ => code!("let ({},) = ", commas(patterns)),
     };
-    let mut part = vec![Line::new(depth, format!("{binding}isa.enter(#[inline(always)] || {{"))];
+    let mut part = vec![Line::new(depth, code!("{binding}isa.enter(#[inline(always)] || {{"))];
     // Copies stay in registers. What is borrowed would be read again after each store.
-    part.extend(given.iter().map(|name| Line::new(depth + 1, format!("let {name} = {name};"))));
+    part.extend(given.iter().map(|name| Line::new(depth + 1, code!("let {name} = {name};"))));
     part.extend(lines.iter().map(|line| Line { depth: line.depth + 1, ..line.clone() }));
     if !results.is_empty() {
         let names = commas(results.iter().map(|(name, _)| name));
-        part.push(Line::new(depth + 1, format!("({names},)")));
+        part.push(Line::new(depth + 1, code!("({names},)")));
     }
-    part.push(Line::new(depth, "});".to_owned()));
+    part.push(Line::new(depth, code!("}});")));
     part
 }

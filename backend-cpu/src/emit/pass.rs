@@ -8,9 +8,10 @@ use tilewright_ir::{
     Access, AxisId, DType, MapOp, NodeId, Op, ReduceOp, Slope, ValueId, WriteMode,
 };
 
+use super::code::{Code, array, code, commas};
 use super::placement::Place;
 use super::state::Emitter;
-use super::text::{array, axis_name, commas, tensor_name, value_name, zero};
+use super::text::{axis_name, tensor_name, value_name, zero};
 use super::vector::{self, Element, Form, Reduction, in_floats, scalar_map};
 
 /// Accumulators that a reduction takes in turn, so that each step need not wait for the last.
@@ -23,18 +24,18 @@ pub(super) enum Sink<'a> {
     /// `in_tensor` says, for a tile that may lie in a tensor, whether to store past the cache.
     Tile {
         value: ValueId,
-        to: String,
+        to: Code,
         in_tensor: Option<bool>,
     },
     /// A reduction. With no tile, its result is a scalar.
     Reduce {
         result: ValueId,
-        to: Option<String>,
+        to: Option<Code>,
     },
     Scan {
         value: ValueId,
         axis: AxisId,
-        to: String,
+        to: Code,
     },
     /// A scatter or an irregular store, which goes an element at a time.
     Elements {
@@ -64,7 +65,7 @@ struct Nest<'a> {
 
 impl Emitter<'_> {
     pub(super) fn open_loop(&mut self, axis: AxisId) {
-        self.text.open(format!(
+        self.text.open(code!(
             "for {} in 0..{} {{",
             axis_name(self.kernel, axis, "at"),
             self.len(axis)
@@ -72,13 +73,9 @@ impl Emitter<'_> {
     }
 
     /// The current offsets along `axes`, with 0 for those in `from_start`.
-    pub(super) fn offsets(&self, axes: &[AxisId], from_start: &[AxisId]) -> String {
+    pub(super) fn offsets(&self, axes: &[AxisId], from_start: &[AxisId]) -> Code {
         array(axes.iter().map(|axis| {
-            if from_start.contains(axis) {
-                "0".to_owned()
-            } else {
-                axis_name(self.kernel, *axis, "at")
-            }
+            if from_start.contains(axis) { code!("0") } else { axis_name(self.kernel, *axis, "at") }
         }))
     }
 
@@ -96,7 +93,7 @@ impl Emitter<'_> {
             }
             if Some(axis) == nest.vector {
                 self.open_vectors(&nest, axis, sinks);
-                prefetches.iter().for_each(|statement| self.text.line(statement));
+                prefetches.iter().for_each(|statement| self.text.line(statement.clone()));
             } else {
                 self.open_loop(axis);
             }
@@ -216,27 +213,24 @@ impl Emitter<'_> {
             [Sink::Tile { to, in_tensor: Some(streams), .. }]
                 if *streams || fixed_len.is_none() =>
             {
-                format!("vectors_aligned_to({to}.at({}), {len}", self.offsets(nest.axes, &[axis]))
+                code!("vectors_aligned_to({to}.at({}), {len}", self.offsets(nest.axes, &[axis]))
             }
             _ if fixed_len.is_some_and(|len| len % 16 == 0) => {
-                format!("whole_vectors({len}")
+                code!("whole_vectors({len}")
             }
-            _ => format!("vectors({len}"),
+            _ => code!("vectors({len}"),
         };
-        self.text.open(format!("isa.{call}, #[inline(always)] |{at}, lanes| {{"));
+        self.text.open(code!("isa.{call}, #[inline(always)] |{at}, lanes| {{"));
     }
 
     /// The address in `tile` of the current element or vector.
-    fn address(&self, nest: &Nest<'_>, tile: &str, axes: &[AxisId]) -> String {
+    fn address(&self, nest: &Nest<'_>, tile: &Code, axes: &[AxisId]) -> Code {
         match nest.vector.filter(|vector| axes.contains(vector)) {
             Some(vector) => {
                 let offsets = self.offsets(axes, &[vector]);
-                format!(
-                    "{tile}.at({offsets}).wrapping_add({})",
-                    axis_name(self.kernel, vector, "at")
-                )
+                code!("{tile}.at({offsets}).wrapping_add({})", axis_name(self.kernel, vector, "at"))
             }
-            None => format!("{tile}.at({})", self.offsets(axes, &[])),
+            None => code!("{tile}.at({})", self.offsets(axes, &[])),
         }
     }
 
@@ -249,9 +243,9 @@ impl Emitter<'_> {
         nest.elements.get(&value).cloned().unwrap_or_else(scalar)
     }
 
-    fn define(&mut self, nest: &mut Nest<'_>, value: ValueId, form: Form, code: &str) {
+    fn define(&mut self, nest: &mut Nest<'_>, value: ValueId, form: Form, code: &Code) {
         let name = value_name(self.kernel, value, "");
-        self.text.line(format!("let {name} = {code};"));
+        self.text.bind(&name, code);
         nest.elements
             .insert(value, Element { code: name, dtype: self.kernel.ty(value).dtype, form });
     }
@@ -268,7 +262,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn expression(&self, nest: &Nest<'_>, value: ValueId) -> (Form, String) {
+    fn expression(&self, nest: &Nest<'_>, value: ValueId) -> (Form, Code) {
         let (kernel, ty) = (self.kernel, self.kernel.ty(value));
         let vector = nest.vector.filter(|&vector| ty.has(vector));
         if self.placement.places[value] == Place::Memory && nest.made_here != Some(value) {
@@ -276,7 +270,7 @@ impl Emitter<'_> {
             let address = self.address(nest, tile, &ty.axes);
             return match vector {
                 Some(_) => (Form::Vector, vector::load(ty.dtype, &address)),
-                None => (Form::Uniform, format!("{address}.read()")),
+                None => (Form::Uniform, code!("{address}.read()")),
             };
         }
         let op = kernel.op_of(value).expect("a computed tile has a node");
@@ -286,7 +280,7 @@ impl Emitter<'_> {
         let all_are = |test: fn(Form) -> bool| operands.iter().all(|operand| test(operand.form));
         match op {
             Op::Index(axis) => {
-                let position = format!(
+                let position = code!(
                     "{}.at({})",
                     axis_name(kernel, *axis, "axis"),
                     axis_name(kernel, *axis, "at")
@@ -319,7 +313,7 @@ impl Emitter<'_> {
         index: &[Element],
         fill: Option<ValueId>,
         dtype: DType,
-    ) -> (Form, String) {
+    ) -> (Form, Code) {
         let first = array(index.iter().map(|position| &position.code));
         let varying: Vec<usize> =
             (0..index.len()).filter(|&dim| index[dim].form != Form::Uniform).collect();
@@ -330,9 +324,9 @@ impl Emitter<'_> {
         let lanes = match varying[..] {
             [] => return (Form::Uniform, self.read_element(access, first, fill)),
             [dim] if index[dim].form == Form::Counting(1) => {
-                format!("{tensor}.gather_run(isa, {first}, {dim}, lanes, {filler})")
+                code!("{tensor}.gather_run(isa, {first}, {dim}, lanes, {filler})")
             }
-            _ => format!(
+            _ => code!(
                 "{tensor}.gather(&{}, lanes, {filler})",
                 array(index.iter().map(Element::lanes))
             ),
@@ -358,11 +352,11 @@ impl Emitter<'_> {
         for &result in &nest.reductions {
             let (name, start) =
                 (value_name(self.kernel, result, "parts"), self.reduction(result).0.start());
-            self.text.line(format!("let mut {name} = [{start}; {ACCUMULATORS}];"));
+            self.text.bind_mut(&name, code!("[{start}; {ACCUMULATORS}]"));
         }
         if let [Sink::Scan { value, axis, .. }] = sinks {
             let sum = Reduction { op: ReduceOp::Sum, dtype: self.kernel.ty(*value).dtype };
-            self.text.line(format!("let mut carry = {};", sum.start()));
+            self.text.line(code!("let mut carry = {};", sum.start()));
             if self.is_compensated(nest, sum, *axis, 1) {
                 self.text.line("let mut lost = carry;");
             }
@@ -374,13 +368,13 @@ impl Emitter<'_> {
             (self.reduction(result), value_name(self.kernel, result, "parts"));
         let next = reduce.operand(&self.element(nest, value), nest.vector == Some(axis));
         if self.is_compensated(nest, reduce, axis, ACCUMULATORS) {
-            return self.text.line(format!("{name} = add_compensated({name}, {next});"));
+            return self.text.line(code!("{name} = add_compensated({name}, {next});"));
         }
-        let waiting = (1..ACCUMULATORS).map(|part| format!("{name}[{part}]"));
-        self.text.line(format!(
+        let waiting = (1..ACCUMULATORS).map(|part| code!("{name}[{part}]"));
+        self.text.line(code!(
             "{name} = [{}, {}];",
             commas(waiting),
-            reduce.combine(&format!("{name}[0]"), &next)
+            reduce.combine(&code!("{name}[0]"), &next)
         ));
     }
 
@@ -388,12 +382,12 @@ impl Emitter<'_> {
         for result in nest.reductions.clone() {
             let ((reduce, axis, _), name) =
                 (self.reduction(result), value_name(self.kernel, result, "parts"));
-            let parts = (0..ACCUMULATORS).map(|part| format!("{name}[{part}]"));
+            let parts = (0..ACCUMULATORS).map(|part| code!("{name}[{part}]"));
             let reduced = parts
                 .reduce(|reduced, part| reduce.combine(&reduced, &part))
                 .expect("there is an accumulator");
             let is_compensated = self.is_compensated(nest, reduce, axis, ACCUMULATORS);
-            let reduced = if is_compensated { format!("compensated({name})") } else { reduced };
+            let reduced = if is_compensated { code!("compensated({name})") } else { reduced };
             if nest.vector == Some(axis) {
                 self.define(nest, result, Form::Uniform, &reduce.across_lanes(&reduced));
             } else {
@@ -405,7 +399,7 @@ impl Emitter<'_> {
                 let (element, axes) = (self.element(nest, *result), &self.kernel.ty(*result).axes);
                 let address = self.address(nest, to, axes);
                 self.text.line(match element.form {
-                    Form::Uniform => format!("{address}.write({});", element.code),
+                    Form::Uniform => code!("{address}.write({});", element.code),
                     _ => element.store(&address, false),
                 });
             }
@@ -423,7 +417,7 @@ impl Emitter<'_> {
                     Some(Op::Map(MapOp::Min | MapOp::Max | MapOp::Select, _))
                 );
                 if is_choice && element.dtype == DType::F32 && element.form == Form::Vector {
-                    element.code += ".opaque()";
+                    element.code = code!("{}.opaque()", element.code);
                 }
                 self.text.line(element.store(&address, *in_tensor == Some(true)));
             }
@@ -433,25 +427,23 @@ impl Emitter<'_> {
                     (Reduction { op: ReduceOp::Sum, dtype: element.dtype }, element.dtype);
                 let is_compensated = self.is_compensated(nest, sum, *axis, 1);
                 let carry = if is_compensated { "compensated([carry, lost])" } else { "carry" };
-                let add_to_carry = |term: &str| match is_compensated {
-                    true => format!("[carry, lost] = add_compensated([carry, lost], {term});"),
-                    false => format!("carry = {};", sum.combine("carry", term)),
+                let add_to_carry = |term: &Code| match is_compensated {
+                    true => code!("[carry, lost] = add_compensated([carry, lost], {term});"),
+                    false => code!("carry = {};", sum.combine(&code!("carry"), term)),
                 };
                 if nest.vector != Some(*axis) {
                     self.text.line(add_to_carry(&element.vector()));
-                    self.text.line(format!("let sums = {carry};"));
+                    self.text.line(code!("let sums = {carry};"));
                 } else if in_floats(dtype) {
-                    self.text.line(format!("let within = {}.running_sum();", element.vector()));
-                    self.text.line(format!("let sums = {carry} + within;"));
-                    self.text.line(add_to_carry("within.last(lanes)"));
+                    self.text.line(code!("let within = {}.running_sum();", element.vector()));
+                    self.text.line(code!("let sums = {carry} + within;"));
+                    self.text.line(add_to_carry(&code!("within.last(lanes)")));
                 } else {
-                    self.text.line(format!(
-                        "let sums = isa.running_sum({}, carry[0]);",
-                        element.vector()
-                    ));
+                    self.text
+                        .line(code!("let sums = isa.running_sum({}, carry[0]);", element.vector()));
                     self.text.line("carry[0] = sums[lanes - 1];");
                 }
-                let sums = Element { code: "sums".to_owned(), dtype, form: Form::Vector };
+                let sums = Element { code: code!("sums"), dtype, form: Form::Vector };
                 self.text.line(sums.store(&self.address(nest, to, nest.axes), false));
             }
             Sink::Elements { access, value, mode } => {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use tilewright_ir::{Access, AxisId, Id, NodeId, Op, WriteMode};
 
+use super::code::{Code, code};
 use super::state::{Emitter, Prefetches, Wanted};
 use super::text::{axis_name, place_of};
 use crate::ROW_PARTS;
@@ -139,7 +140,7 @@ impl Emitter<'_> {
         root: NodeId,
         vector: AxisId,
         inner: Option<AxisId>,
-    ) -> Vec<String> {
+    ) -> Vec<Code> {
         let (kernel, at) = (self.kernel, axis_name(self.kernel, vector, "at"));
         let from_start: Vec<AxisId> = inner.into_iter().chain([vector]).collect();
         let mut statements = Vec::new();
@@ -148,18 +149,19 @@ impl Emitter<'_> {
             let op = &kernel.nodes[node].op;
             let access = op.access().expect("only accesses are fetched for");
             let axes = kernel.axes_of(&access.index);
-            let (name, tile) = (format!("wanted{}", node.index()), self.in_tensor(access));
+            let (name, tile) =
+                (Code::variable(format!("wanted{}", node.index())), self.in_tensor(access));
             let shift = if wanted == Wanted::Next {
-                format!(".following({})", place_of(&axes, vector))
+                code!(".following({})", place_of(&axes, vector))
             } else {
-                String::new()
+                Code::default()
             };
-            self.text.line(format!("let {name} = {tile}{shift};"));
-            let row = format!("{name}.at({})", self.offsets(&axes, &from_start));
+            self.text.bind(&name, code!("{tile}{shift}"));
+            let row = code!("{name}.at({})", self.offsets(&axes, &from_start));
             statements.push(match wanted {
-                Wanted::Ahead => format!("prefetch_ahead({row}.wrapping_add({at}));"),
+                Wanted::Ahead => code!("prefetch_ahead({row}.wrapping_add({at}));"),
                 Wanted::Next | Wanted::Own => {
-                    format!("prefetch_row(isa, {row}, {}, {parts:?}, {at});", self.len(vector))
+                    code!("prefetch_row(isa, {row}, {}, {parts:?}, {at});", self.len(vector))
                 }
             });
         }

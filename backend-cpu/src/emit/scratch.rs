@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use tilewright_ir::{AxisId, DType, Id, Kernel, LoopVar, MapOp, Op, ValueId};
 
-use super::text::{Text, array, constant, type_name};
+use super::code::{Code, array, code};
+use super::text::{Text, constant, type_name};
 use super::vector::scalar_map;
 
 /// One buffer. Axes are known by their numbers in the kernel, and `element` is a size in bytes.
@@ -63,9 +64,9 @@ pub(super) fn write(text: &mut Text, kernel: &Kernel, buffers: &[Planned]) {
         text.line(match buffer {
             Buffer::Tile { element, along, across } => {
                 let across = array(across);
-                format!("Buffer::Tile {{ element: {element}, along: {along}, across: &{across} }},")
+                code!("Buffer::Tile {{ element: {element}, along: {along}, across: &{across} }},")
             }
-            other => format!("Buffer::{other:?},"),
+            other => code!("Buffer::{other:?},"),
         });
     }
     text.close("];");
@@ -74,7 +75,7 @@ pub(super) fn write(text: &mut Text, kernel: &Kernel, buffers: &[Planned]) {
     text.open("fn longest(launch: &Launch<'_>, sizes: &[usize], axis: usize) -> usize {");
     text.open("match axis {");
     for (axis, len) in lengths(kernel) {
-        text.line(format!("{} => {len}, // {}", axis.index(), kernel.axes[axis].name));
+        text.line(code!("{} => {len}, // {}", axis.index(), kernel.axes[axis].name));
     }
     text.line("_ => unreachable!(),");
     text.close("}");
@@ -82,17 +83,17 @@ pub(super) fn write(text: &mut Text, kernel: &Kernel, buffers: &[Planned]) {
 }
 
 /// For each axis, an expression that its length stays within throughout a launch.
-fn lengths(kernel: &Kernel) -> BTreeMap<AxisId, String> {
+fn lengths(kernel: &Kernel) -> BTreeMap<AxisId, Code> {
     let mut lengths = BTreeMap::new();
     for (place, &var) in kernel.grid.iter().enumerate() {
         if let LoopVar::Tiles(axis) = var {
-            lengths.insert(axis, format!("sizes[{place}]"));
+            lengths.insert(axis, code!("sizes[{place}]"));
         }
     }
     for op in kernel.ops() {
         let bound = |value| in_every_block(kernel, value, &mut 64);
         let (axis, range) = match op {
-            Op::Whole { axis, len } => (*axis, Some("0".to_owned()).zip(bound(*len))),
+            Op::Whole { axis, len } => (*axis, Some(code!("0")).zip(bound(*len))),
             Op::For(looped) => match looped.var {
                 LoopVar::Tiles(axis) => (axis, bound(looped.lo).zip(bound(looped.hi))),
                 LoopVar::Range(_) => continue,
@@ -100,23 +101,23 @@ fn lengths(kernel: &Kernel) -> BTreeMap<AxisId, String> {
             _ => continue,
         };
         let (size, range) = (kernel.size(axis), range.filter(|_| !lengths.contains_key(&axis)));
-        let within = |(lo, hi)| format!("Axis::within({lo}, {hi}, {size}).len");
-        lengths.insert(axis, range.map_or(size.to_string(), within));
+        let within = |(lo, hi)| code!("Axis::within({lo}, {hi}, {size}).len");
+        lengths.insert(axis, range.map_or(code!("{size}"), within));
     }
     lengths
 }
 
 /// An expression for an integer that only the launch decides. It has the operations of the blocks'
 /// own, so the two agree even where those wrap. `budget` bounds its length.
-fn in_every_block(kernel: &Kernel, value: ValueId, budget: &mut u32) -> Option<String> {
+fn in_every_block(kernel: &Kernel, value: ValueId, budget: &mut u32) -> Option<Code> {
     *budget = budget.checked_sub(1)?;
     let dtype = Some(kernel.ty(value).dtype).filter(|dtype| !dtype.is_float())?;
     Some(match kernel.op_of(value)? {
         Op::Const(literal) => constant(*literal, dtype),
-        Op::Extent(extent) => format!("(launch.extents[{}] as u64)", extent.index()),
-        Op::Scalar(param) => format!("argument::<{}>(launch, {})", type_name(dtype), param.index()),
+        Op::Extent(extent) => code!("(launch.extents[{}] as u64)", extent.index()),
+        Op::Scalar(param) => code!("argument::<{}>(launch, {})", type_name(dtype), param.index()),
         Op::Map(MapOp::Cast, from) if dtype == DType::I64 => {
-            format!("({} as i64)", in_every_block(kernel, from[0], budget)?)
+            code!("({} as i64)", in_every_block(kernel, from[0], budget)?)
         }
         Op::Map(op, operands) if *op != MapOp::MulAdd => {
             let operands = operands.iter().map(|&it| in_every_block(kernel, it, budget));

@@ -7,6 +7,7 @@ use std::ops::Range;
 use tilewright_ir::{Kernel, NodeId, ValueId};
 use tilewright_schedule::Scheduled;
 
+use super::code::Code;
 use super::layout::Layout;
 use super::placement::Placement;
 use super::prepare::Prepared;
@@ -29,7 +30,7 @@ pub(super) struct Emitter<'a> {
 /// A variable of the generated code that holds a `Tile`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Memory {
-    pub name: String,
+    pub name: Code,
     /// Whether the block may overwrite it. If so, it has rows along its vector axis.
     pub is_owned: bool,
 }
@@ -41,17 +42,17 @@ pub(super) struct Buffers {
     pub variables: usize,
     pub memories: HashMap<ValueId, Memory>,
     /// By variable, the tile that was last put there.
-    pub residents: HashMap<String, ValueId>,
+    pub residents: HashMap<Code, ValueId>,
     /// For a tile that becomes the next value of one that a loop carries, that one's memory.
     pub destinations: HashMap<ValueId, Memory>,
     /// Tiles at which a long pass was cut, and whose memory no later one has taken over.
     pub cuts: Vec<ValueId>,
     /// Loaded tiles that may have been copied, each with the axis number of its rows and its scratch.
-    pub spares: Vec<(ValueId, usize, String)>,
+    pub spares: Vec<(ValueId, usize, Code)>,
     /// Tiles that were packed for a dot, and the variables that hold their panels.
-    pub panels: HashMap<ValueId, String>,
+    pub panels: HashMap<ValueId, Code>,
     /// Accumulators that are not cleared until a dot first writes them, and their flags.
-    pub lazily_cleared: HashMap<ValueId, String>,
+    pub lazily_cleared: HashMap<ValueId, Code>,
 }
 
 impl Buffers {

@@ -3,7 +3,11 @@
 //! Every name that comes from the user's gets a suffix, and each kind of name a different one, so
 //! none can clash with another, with a keyword or with the runtime's.
 
+use std::fmt::Display;
+
 use tilewright_ir::{AxisId, DType, Id, Kernel, Literal, Op, ParamId, ValueId};
+
+use super::code::{Code, Name, code};
 
 /// Whether a statement can be moved into a closure.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,7 +19,9 @@ pub(super) enum Statement {
 #[derive(Clone)]
 pub(super) struct Line {
     pub depth: usize,
-    pub text: String,
+    pub code: Code,
+    /// The variable that it defines, and whether that is `mut`.
+    pub defines: Option<(Name, bool)>,
     /// How much code it inlines to, in the units of [`weight`](super::vector::weight).
     pub weight: u32,
     /// Whether a statement starts here. That runs on to the next such line of the same depth.
@@ -23,8 +29,8 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub fn new(depth: usize, text: String) -> Self {
-        Self { depth, text, weight: 1, starts: None }
+    pub fn new(depth: usize, code: Code) -> Self {
+        Self { depth, code, defines: None, weight: 1, starts: None }
     }
 }
 
@@ -40,8 +46,24 @@ impl Text {
         Self { lines, ..Self::default() }
     }
 
-    pub fn line(&mut self, line: impl Into<String>) {
+    pub fn line(&mut self, line: impl Into<Code>) {
         self.lines.push(Line { starts: self.begun.take(), ..Line::new(self.depth, line.into()) });
+    }
+
+    /// `let variable = value;`
+    pub fn bind(&mut self, variable: &Code, value: impl Display) {
+        self.define(variable, false, code!("let {variable} = {value};"));
+    }
+
+    /// `let mut variable = value;`
+    pub fn bind_mut(&mut self, variable: &Code, value: impl Display) {
+        self.define(variable, true, code!("let mut {variable} = {value};"));
+    }
+
+    /// A `line` that defines `variable`.
+    pub fn define(&mut self, variable: &Code, is_mutable: bool, line: Code) {
+        let defines = Some((variable.variables[0].clone(), is_mutable));
+        self.lines.push(Line { starts: self.begun.take(), defines, ..Line::new(self.depth, line) });
     }
 
     /// The next line starts a statement, unless it closes a brace.
@@ -58,12 +80,12 @@ impl Text {
         self.lines.iter().map(|line| line.weight).sum()
     }
 
-    pub fn open(&mut self, line: impl Into<String>) {
+    pub fn open(&mut self, line: impl Into<Code>) {
         self.line(line);
         self.depth += 1;
     }
 
-    pub fn close(&mut self, line: impl Into<String>) {
+    pub fn close(&mut self, line: impl Into<Code>) {
         (self.depth, self.begun) = (self.depth - 1, None);
         self.line(line);
     }
@@ -75,7 +97,7 @@ impl Text {
 
     pub fn finish(self) -> String {
         let mut text = String::new();
-        for Line { depth, text: line, .. } in self.lines {
+        for Line { depth, code: Code { text: line, .. }, .. } in self.lines {
             text += &"    ".repeat(if line.is_empty() { 0 } else { depth });
             text += &line;
             text.push('\n');
@@ -88,17 +110,22 @@ fn plain(name: &str) -> &str {
     name.trim_start_matches("r#")
 }
 
-pub(super) fn tensor_name(kernel: &Kernel, tensor: ParamId) -> String {
-    format!("{}_tensor", plain(&kernel.signature.params[tensor].name))
+pub(super) fn tensor_name(kernel: &Kernel, tensor: ParamId) -> Code {
+    Code::variable(format!("{}_tensor", plain(&kernel.signature.params[tensor].name)))
 }
 
 /// A name that belongs to `axis`, such as `m_axis0` for the role `axis`.
-pub(super) fn axis_name(kernel: &Kernel, axis: AxisId, role: &str) -> String {
-    format!("{}_{role}{}", plain(&kernel.axes[axis].name), axis.index())
+pub(super) fn axis_name(kernel: &Kernel, axis: AxisId, role: &str) -> Code {
+    Code::variable(format!("{}_{role}{}", plain(&kernel.axes[axis].name), axis.index()))
 }
 
 /// A name that belongs to `value`, such as `acc_tile7`. With no role it holds one element or vector.
-pub(super) fn value_name(kernel: &Kernel, value: ValueId, role: &str) -> String {
+pub(super) fn value_name(kernel: &Kernel, value: ValueId, role: &str) -> Code {
+    numbered_name(kernel, value, role, value.index())
+}
+
+/// The same with any `number`.
+pub(super) fn numbered_name(kernel: &Kernel, value: ValueId, role: &str, number: usize) -> Code {
     let stem = match (&kernel.values[value].name, kernel.op_of(value)) {
         (Some(name), _) => plain(name),
         (_, Some(Op::Load { access, .. })) => plain(&kernel.signature.params[access.tensor].name),
@@ -110,48 +137,38 @@ pub(super) fn value_name(kernel: &Kernel, value: ValueId, role: &str) -> String 
         (_, Some(Op::Dot { .. })) => "dot",
         _ => "value",
     };
-    format!("{stem}_{role}{}", value.index())
+    Code::variable(format!("{stem}_{role}{number}"))
 }
 
 pub(super) fn type_name(dtype: DType) -> &'static str {
     if dtype == DType::U64 { "u64" } else { dtype.name() }
 }
 
-pub(super) fn zero(dtype: DType) -> String {
-    format!("<{} as scalar::Scalar>::ZERO", type_name(dtype))
+pub(super) fn zero(dtype: DType) -> Code {
+    code!("<{} as scalar::Scalar>::ZERO", type_name(dtype))
 }
 
-pub(super) fn constant(literal: Literal, dtype: DType) -> String {
+pub(super) fn constant(literal: Literal, dtype: DType) -> Code {
     let ty = type_name(dtype);
     match literal {
-        Literal::Bool(value) => value.to_string(),
-        Literal::Int(value) if dtype == DType::U64 => format!("{}{ty}", value as u64),
-        Literal::Int(value) if value < 0 => format!("({value}{ty})"),
-        Literal::Int(value) => format!("{value}{ty}"),
+        Literal::Bool(value) => code!("{value}"),
+        Literal::Int(value) if dtype == DType::U64 => code!("{}{ty}", value as u64),
+        Literal::Int(value) if value < 0 => code!("({value}{ty})"),
+        Literal::Int(value) => code!("{value}{ty}"),
         Literal::Float(_) if dtype.is_half() => {
-            format!("{ty}::from_f32_const({})", constant(literal, DType::F32))
+            code!("{ty}::from_f32_const({})", constant(literal, DType::F32))
         }
         Literal::Float(bits) => {
             let value = f64::from_bits(bits);
             let magnitude = match value.abs() {
-                magnitude if magnitude.is_nan() => format!("{ty}::NAN"),
-                f64::INFINITY => format!("{ty}::INFINITY"),
-                magnitude if dtype == DType::F32 => format!("{:?}{ty}", magnitude as f32),
-                magnitude => format!("{magnitude:?}{ty}"),
+                magnitude if magnitude.is_nan() => code!("{ty}::NAN"),
+                f64::INFINITY => code!("{ty}::INFINITY"),
+                magnitude if dtype == DType::F32 => code!("{:?}{ty}", magnitude as f32),
+                magnitude => code!("{magnitude:?}{ty}"),
             };
-            if value.is_sign_negative() { format!("(-{magnitude})") } else { magnitude }
+            if value.is_sign_negative() { code!("(-{magnitude})") } else { magnitude }
         }
     }
-}
-
-/// `a, b, c`.
-pub(super) fn commas(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-/// `[a, b, c]`.
-pub(super) fn array(items: impl IntoIterator<Item = impl ToString>) -> String {
-    format!("[{}]", commas(items))
 }
 
 /// The place of `axis` among a tile's `axes`.

@@ -3,8 +3,9 @@
 
 use tilewright_ir::{DType, Kernel, MapOp, Op, ReduceOp, ValueId};
 
+use super::code::{Code, code, commas};
 use super::layout::cycles_for_vector;
-use super::text::{commas, type_name};
+use super::text::type_name;
 
 /// What the variable of a tile holds in one step of a vector loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ pub(super) enum Form {
 
 #[derive(Clone, Debug)]
 pub(super) struct Element {
-    pub code: String,
+    pub code: Code,
     pub dtype: DType,
     pub form: Form,
 }
@@ -44,91 +45,87 @@ pub(super) fn weight(kernel: &Kernel, value: ValueId) -> u32 {
     }
 }
 
-pub(super) fn scalar_map(
-    op: MapOp,
-    result: DType,
-    operands: impl Iterator<Item = String>,
-) -> String {
-    format!("{}({})", scalar_function(op, result), commas(operands))
+pub(super) fn scalar_map(op: MapOp, result: DType, operands: impl Iterator<Item = Code>) -> Code {
+    code!("{}({})", scalar_function(op, result), commas(operands))
 }
 
-fn scalar_function(op: MapOp, result: DType) -> String {
+fn scalar_function(op: MapOp, result: DType) -> Code {
     match op {
-        MapOp::Cast => format!("scalar::cast::<_, {}>", type_name(result)),
-        MapOp::MulAdd => "mul_add::<I, _>".to_owned(),
-        _ => format!("scalar::{}", op.name()),
+        MapOp::Cast => code!("scalar::cast::<_, {}>", type_name(result)),
+        MapOp::MulAdd => code!("mul_add::<I, _>"),
+        _ => code!("scalar::{}", op.name()),
     }
 }
 
 impl Element {
     /// As a vector.
-    pub fn vector(&self) -> String {
+    pub fn vector(&self) -> Code {
         let code = &self.code;
         match (self.form, self.dtype) {
             (Form::Vector, _) => code.clone(),
-            (Form::Counting(step), _) => format!("isa.counting({code}, {step})"),
-            (_, DType::F32) => format!("isa.splat({code})"),
-            (_, DType::F16 | DType::BF16) => format!("isa.splat({code}.to_f32())"),
-            (_, DType::Bool) => format!("isa.mask(u32::from({code}).wrapping_neg())"),
-            _ => format!("[{code}; 16]"),
+            (Form::Counting(step), _) => code!("isa.counting({code}, {step})"),
+            (_, DType::F32) => code!("isa.splat({code})"),
+            (_, DType::F16 | DType::BF16) => code!("isa.splat({code}.to_f32())"),
+            (_, DType::Bool) => code!("isa.mask(u32::from({code}).wrapping_neg())"),
+            _ => code!("[{code}; 16]"),
         }
     }
 
     /// As an array; halves stay widened.
-    pub fn lanes(&self) -> String {
+    pub fn lanes(&self) -> Code {
         match self.dtype {
-            DType::Bool => format!("isa.bools({})", self.vector()),
-            dtype if in_floats(dtype) => format!("{}.to_lanes()", self.vector()),
+            DType::Bool => code!("isa.bools({})", self.vector()),
+            dtype if in_floats(dtype) => code!("{}.to_lanes()", self.vector()),
             _ => self.vector(),
         }
     }
 
     /// A statement that writes `lanes` lanes to the address `to`.
-    pub fn store(&self, to: &str, streams: bool) -> String {
+    pub fn store(&self, to: &Code, streams: bool) -> Code {
         let method = if streams { "stream_lanes" } else { "store_lanes" };
         match self.dtype {
-            DType::F32 if streams => format!("isa.stream({to}, lanes, {});", self.vector()),
-            DType::F32 => format!("{}.store({to}, lanes);", self.vector()),
+            DType::F32 if streams => code!("isa.stream({to}, lanes, {});", self.vector()),
+            DType::F32 => code!("{}.store({to}, lanes);", self.vector()),
             DType::F16 | DType::BF16 => {
-                format!("isa.{method}({to}, lanes, {}.to_{}());", self.vector(), self.dtype)
+                code!("isa.{method}({to}, lanes, {}.to_{}());", self.vector(), self.dtype)
             }
-            _ => format!("isa.{method}({to}, lanes, {});", self.lanes()),
+            _ => code!("isa.{method}({to}, lanes, {});", self.lanes()),
         }
     }
 }
 
 /// The vector that holds the array `lanes`.
-pub(super) fn from_lanes(dtype: DType, lanes: String) -> String {
+pub(super) fn from_lanes(dtype: DType, lanes: Code) -> Code {
     match dtype {
-        DType::Bool => format!("isa.truths({lanes})"),
-        dtype if in_floats(dtype) => format!("isa.floats({lanes})"),
+        DType::Bool => code!("isa.truths({lanes})"),
+        dtype if in_floats(dtype) => code!("isa.floats({lanes})"),
         _ => lanes,
     }
 }
 
 /// Reads `lanes` lanes at the address `from`.
-pub(super) fn load(dtype: DType, from: &str) -> String {
+pub(super) fn load(dtype: DType, from: &Code) -> Code {
     match dtype {
-        DType::F32 => format!("isa.load({from}, lanes)"),
-        _ => from_lanes(dtype, format!("isa.load_lanes({from}, lanes)")),
+        DType::F32 => code!("isa.load({from}, lanes)"),
+        _ => from_lanes(dtype, code!("isa.load_lanes({from}, lanes)")),
     }
 }
 
 /// `op` on vectors. What has no vector instruction goes lane by lane.
-pub(super) fn map(op: MapOp, result: DType, operands: &[Element]) -> String {
+pub(super) fn map(op: MapOp, result: DType, operands: &[Element]) -> Code {
     use MapOp::*;
     let dtype = operands[operands.len() - 1].dtype;
-    let vectors: Vec<String> = operands.iter().map(Element::vector).collect();
-    let infix = |symbol: &str| format!("{} {symbol} {}", vectors[0], vectors[1]);
-    let method = || format!("{}.{}({})", vectors[0], op.name(), commas(&vectors[1..]));
-    let rounded = |code: String| {
-        if result.is_half() { format!("({code}).round_to_{result}()") } else { code }
+    let vectors: Vec<Code> = operands.iter().map(Element::vector).collect();
+    let infix = |symbol: &str| code!("{} {symbol} {}", vectors[0], vectors[1]);
+    let method = || code!("{}.{}({})", vectors[0], op.name(), commas(&vectors[1..]));
+    let rounded = |code: Code| {
+        if result.is_half() { code!("({code}).round_to_{result}()") } else { code }
     };
     let by_lane = |result: DType| {
         let lanes = commas(operands.iter().map(Element::lanes));
         from_lanes(
             result,
-            format!("isa.map{}({lanes}, {})", operands.len(), scalar_function(op, result)),
+            code!("isa.map{}({lanes}, {})", operands.len(), scalar_function(op, result)),
         )
     };
     if let Some(mask) = compare_counting(op, operands) {
@@ -139,18 +136,18 @@ pub(super) fn map(op: MapOp, result: DType, operands: &[Element]) -> String {
         Cast if result.is_half() && dtype.bytes() == 1 => by_lane(DType::F32),
         Cast => by_lane(result),
         Select if dtype == DType::Bool => {
-            format!("{0} & {1} | !{0} & {2}", vectors[0], vectors[1], vectors[2])
+            code!("{0} & {1} | !{0} & {2}", vectors[0], vectors[1], vectors[2])
         }
         And if dtype == DType::Bool => infix("&"),
         Or if dtype == DType::Bool => infix("|"),
         Xor if dtype == DType::Bool => infix("^"),
-        Not if dtype == DType::Bool => format!("!{}", vectors[0]),
+        Not if dtype == DType::Bool => code!("!{}", vectors[0]),
         _ if !in_floats(dtype) => by_lane(result),
         Add => rounded(infix("+")),
         Sub => rounded(infix("-")),
         Mul => rounded(infix("*")),
         Div => rounded(infix("/")),
-        Select => format!("{}.or_else({}, {})", vectors[1], vectors[0], vectors[2]),
+        Select => code!("{}.or_else({}, {})", vectors[1], vectors[0], vectors[2]),
         Neg | Abs | Min | Max | Floor | Lt | Le | Gt | Ge | Eq | Ne => method(),
         MulAdd | Exp | Exp2 | Ln | Sqrt | Rsqrt | Tanh | Erf | Sigmoid | Sin | Cos => {
             rounded(method())
@@ -160,7 +157,7 @@ pub(super) fn map(op: MapOp, result: DType, operands: &[Element]) -> String {
 }
 
 /// Compares consecutive positions with one value, as a causal mask does, without touching lanes.
-fn compare_counting(op: MapOp, operands: &[Element]) -> Option<String> {
+fn compare_counting(op: MapOp, operands: &[Element]) -> Option<Code> {
     let (is_less, or_equal) = match op {
         MapOp::Lt | MapOp::Le => (true, op == MapOp::Le),
         MapOp::Gt | MapOp::Ge => (false, op == MapOp::Ge),
@@ -178,9 +175,10 @@ fn compare_counting(op: MapOp, operands: &[Element]) -> Option<String> {
     // The complement reverses the order, so lanes that count down then count up.
     let (flip, is_less) = if step < 0 { ("!", !is_less) } else { ("", is_less) };
     let (not, or_equal) = if is_less { ("", or_equal) } else { ("!", !or_equal) };
-    Some(format!(
+    Some(code!(
         "{not}isa.counting_below({flip}{}, {flip}{}, {or_equal})",
-        counting.code, limit.code
+        counting.code,
+        limit.code
     ))
 }
 
@@ -200,58 +198,61 @@ impl Reduction {
         }
     }
 
-    fn identity(self) -> String {
+    fn identity(self) -> Code {
         let constant = match self.op {
             ReduceOp::Sum => "ZERO",
             ReduceOp::Max | ReduceOp::ArgMax => "LEAST",
             ReduceOp::Min | ReduceOp::ArgMin => "GREATEST",
         };
         let dtype = if in_floats(self.dtype) { DType::F32 } else { self.dtype };
-        format!("<{} as scalar::Scalar>::{constant}", type_name(dtype))
+        code!("<{} as scalar::Scalar>::{constant}", type_name(dtype))
     }
 
     /// The accumulator before any element.
-    pub fn start(self) -> String {
+    pub fn start(self) -> Code {
         if in_floats(self.dtype) {
-            format!("isa.splat({})", self.identity())
+            code!("isa.splat({})", self.identity())
         } else {
-            format!("[{}; 16]", self.identity())
+            code!("[{}; 16]", self.identity())
         }
     }
 
     /// `element` as the accumulator takes it. With `is_partial`, lanes past `lanes` do not count.
-    pub fn operand(self, element: &Element, is_partial: bool) -> String {
+    pub fn operand(self, element: &Element, is_partial: bool) -> Code {
         match (in_floats(self.dtype), is_partial) {
-            (true, true) => format!("{}.first(lanes, {})", element.vector(), self.identity()),
+            (true, true) => code!("{}.first(lanes, {})", element.vector(), self.identity()),
             (true, false) => element.vector(),
-            (false, true) => format!("isa.first({}, lanes, {})", element.lanes(), self.identity()),
+            (false, true) => code!("isa.first({}, lanes, {})", element.lanes(), self.identity()),
             (false, false) => element.lanes(),
         }
     }
 
     /// `reduced` with `next` taken in. `reduced` is never NaN, so one instruction ignores NaN.
-    pub fn combine(self, reduced: &str, next: &str) -> String {
+    pub fn combine(self, reduced: &Code, next: &Code) -> Code {
         match self.op {
             _ if !in_floats(self.dtype) => {
-                format!("isa.map2({reduced}, {next}, {})", self.function())
+                code!("isa.map2({reduced}, {next}, {})", self.function())
             }
-            ReduceOp::Sum => format!("({reduced} + {next})"),
-            ReduceOp::Max | ReduceOp::ArgMax => format!("{next}.if_greater({reduced})"),
-            ReduceOp::Min | ReduceOp::ArgMin => format!("{next}.if_less({reduced})"),
+            ReduceOp::Sum => code!("({reduced} + {next})"),
+            ReduceOp::Max | ReduceOp::ArgMax => code!("{next}.if_greater({reduced})"),
+            ReduceOp::Min | ReduceOp::ArgMin => code!("{next}.if_less({reduced})"),
         }
     }
 
     /// The accumulator `reduced` as a vector.
-    pub fn vector(self, reduced: String) -> String {
+    pub fn vector(self, reduced: Code) -> Code {
         if in_floats(self.dtype) { reduced } else { from_lanes(self.dtype, reduced) }
     }
 
     /// The lanes of `reduced`, combined into a scalar.
-    pub fn across_lanes(self, reduced: &str) -> String {
+    pub fn across_lanes(self, reduced: &Code) -> Code {
         if !in_floats(self.dtype) {
-            return format!("isa.fold({reduced}, {})", self.function());
+            return code!("isa.fold({reduced}, {})", self.function());
         }
-        let wide = format!("{reduced}.fold(#[inline(always)] |a, b| {})", self.combine("a", "b"));
+        let wide = code!(
+            "{reduced}.fold(#[inline(always)] |a, b| {})",
+            self.combine(&code!("a"), &code!("b"))
+        );
         if self.dtype.is_half() {
             scalar_map(MapOp::Cast, self.dtype, [wide].into_iter())
         } else {

@@ -18,14 +18,15 @@ pub fn c_type(dtype: DType, helpers: &mut Helpers) -> String {
 }
 
 fn integer(value: i128, dtype: DType) -> C {
+    let with = |suffix: &str| C::number(format!("{value}{suffix}"), value < 0);
     match dtype {
-        DType::I8 | DType::U8 => C::atom(value).cast(dtype.name()),
+        DType::I8 | DType::U8 => with("").cast(dtype.name()),
         DType::I32 if value == i32::MIN.into() => C::atom("(-2147483647 - 1)"),
         DType::I64 if value == i64::MIN.into() => C::atom("(-9223372036854775807ll - 1)"),
-        DType::U32 => C::atom(format!("{value}u")),
-        DType::I64 => C::atom(format!("{value}ll")),
-        DType::U64 => C::atom(format!("{value}ull")),
-        _ => C::atom(value),
+        DType::U32 => with("u"),
+        DType::I64 => with("ll"),
+        DType::U64 => with("ull"),
+        _ => with(""),
     }
 }
 
@@ -37,9 +38,11 @@ fn float(value: f64, dtype: DType, helpers: &mut Helpers) -> C {
         DType::F16 | DType::BF16 => {
             cast(float(value, DType::F32, helpers), DType::F32, dtype, helpers)
         }
-        DType::F32 if value.is_finite() => C::atom(format!("{:?}f", value as f32)),
+        DType::F32 if value.is_finite() => {
+            C::number(format!("{:?}f", value as f32), value.is_sign_negative())
+        }
         DType::F32 => C::atom(format!("__uint_as_float({:#x})", (value as f32).to_bits())),
-        _ if value.is_finite() => C::atom(format!("{value:?}")),
+        _ if value.is_finite() => C::number(format!("{value:?}"), value.is_sign_negative()),
         _ => C::atom(format!("__longlong_as_double((i64){:#x}ull)", value.to_bits())),
     }
 }

@@ -24,10 +24,14 @@ pub struct C {
 }
 
 impl C {
-    /// A name, a literal, a call or a subscript.
+    /// A name, a call or a subscript.
     pub fn atom(text: impl ToString) -> Self {
-        let text = text.to_string();
-        Self { level: if text.starts_with('-') { Level::Prefix } else { Level::Atom }, text }
+        Self { text: text.to_string(), level: Level::Atom }
+    }
+
+    /// A number, whose sign C++ reads as an operator.
+    pub fn number(text: String, is_negative: bool) -> Self {
+        Self { text, level: if is_negative { Level::Prefix } else { Level::Atom } }
     }
 
     pub fn call(function: impl fmt::Display, arguments: impl IntoIterator<Item = Self>) -> Self {

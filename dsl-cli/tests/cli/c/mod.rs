@@ -125,6 +125,10 @@ fn names_stay_text() {
 fn bad_input_is_named_and_writes_nothing() {
     let driver = project();
     fs::write(driver.folder().join("ours.h"), "int ours;").unwrap();
+    let other = "version = 1\nname = 'other'\nbase = 'a100'\narchitecture = 0\nsubgroup.least = 8";
+    fs::write(driver.folder().join("other.toml"), other).unwrap();
+    let line = "emit kernels.rs sums --as cuda --target other.toml";
+    run(driver.folder(), line).fails_with("there is no `cuda` for ");
     for (line, words) in [
         ("sums", "give `-o NAME.c`"),
         ("sums -o out.h", "give `-o NAME.c`"),
